@@ -1,0 +1,10 @@
+//! What Kubernetes knows: kinds and plurals, field schemas, well-known namespaces and name syntax.
+
+mod kinds;
+pub mod names;
+mod openapi;
+mod schema;
+
+pub use kinds::{ApiVersion, Kind, Operation, POD_CONTROLLERS, Subresource, WORKLOAD_KINDS, pod_template_path};
+pub use openapi::TableWriter;
+pub use schema::{Field, Schema, Table, Type};

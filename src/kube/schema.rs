@@ -1,0 +1,221 @@
+//! Field schemas, read in place from the text of a table so that start-up pays nothing for them.
+
+use std::borrow::Cow;
+use std::sync::OnceLock;
+
+use super::Kind;
+use crate::source::Span;
+
+/// Kinds, a blank line, and then one object type per line. `docs/architecture.md` has the format.
+#[derive(Debug)]
+pub struct Table {
+    text: Cow<'static, str>,
+    kinds: OnceLock<Vec<Kind>>,
+    objects: OnceLock<Vec<Span>>,
+}
+
+static KUBERNETES: Table = Table::new(Cow::Borrowed(include_str!("schemas/kubernetes.txt")));
+static KYVERNO_1_17: Table = Table::new(Cow::Borrowed(include_str!("schemas/kyverno-1.17.txt")));
+static KYVERNO_1_19: Table = Table::new(Cow::Borrowed(include_str!("schemas/kyverno-1.19.txt")));
+
+impl Table {
+    pub(super) const fn new(text: Cow<'static, str>) -> Table {
+        Table { text, kinds: OnceLock::new(), objects: OnceLock::new() }
+    }
+
+    /// The built-in kinds of Kubernetes 1.34, alpha and beta ones included.
+    pub fn kubernetes() -> &'static Table {
+        &KUBERNETES
+    }
+
+    /// Kyverno's own kinds, each table with the minor version that it was made from.
+    pub fn kyverno() -> [(u32, &'static Table); 2] {
+        [(17, &KYVERNO_1_17), (19, &KYVERNO_1_19)]
+    }
+
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// Stable versions come first, and of those the core group's.
+    pub fn kinds(&self) -> &[Kind] {
+        self.kinds.get_or_init(|| self.text.lines().map_while(Kind::parse).collect())
+    }
+
+    pub fn find(&self, group: &str, version: &str, name: &str) -> Option<&Kind> {
+        self.kinds().iter().find(|kind| kind.name == name && kind.group == group && kind.version == version)
+    }
+
+    /// The schema of one of this table's kinds.
+    pub fn schema<'a>(&'a self, kind: &'a Kind) -> Schema<'a> {
+        Schema { table: self, spelling: &kind.schema }
+    }
+
+    fn object(&self, index: usize) -> &str {
+        let objects = self.objects.get_or_init(|| {
+            let breaks: Vec<usize> = memchr::memchr_iter(b'\n', self.text.as_bytes()).collect();
+            breaks.windows(2).map(|pair| Span::new(pair[0] + 1, pair[1])).skip(self.kinds().len()).collect()
+        });
+        objects.get(index).map_or("*", |span| self.text[span.range()].trim_end_matches('\r'))
+    }
+}
+
+/// The type of a value.
+#[derive(Clone, Copy, Debug)]
+pub struct Schema<'a> {
+    table: &'a Table,
+    spelling: &'a str,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Type<'a> {
+    Any,
+    String,
+    Integer,
+    Number,
+    Boolean,
+    /// Such as `500m`. Written as a number or a string, and stored as a string.
+    Quantity,
+    IntOrString,
+    List(Schema<'a>),
+    Map(Schema<'a>),
+    Object,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Field<'a> {
+    pub name: &'a str,
+    pub schema: Schema<'a>,
+    pub required: bool,
+    /// The server fills it in when it is left out.
+    pub defaulted: bool,
+}
+
+impl<'a> Schema<'a> {
+    pub fn any() -> Schema<'static> {
+        Schema { table: &KUBERNETES, spelling: "*" }
+    }
+
+    pub fn built_in(kind: &str) -> Option<Schema<'static>> {
+        Kind::built_in(kind).map(|kind| KUBERNETES.schema(kind))
+    }
+
+    pub fn kind(self) -> Type<'a> {
+        let inner = Schema { spelling: self.spelling.get(1..).unwrap_or_default(), ..self };
+        match self.spelling.as_bytes().first() {
+            Some(b's') => Type::String,
+            Some(b'i') => Type::Integer,
+            Some(b'n') => Type::Number,
+            Some(b'b') => Type::Boolean,
+            Some(b'q') => Type::Quantity,
+            Some(b'x') => Type::IntOrString,
+            Some(b'[' | b'<') => Type::List(inner),
+            Some(b'{') => Type::Map(inner),
+            Some(b'@' | b'm') => Type::Object,
+            _ => Type::Any,
+        }
+    }
+
+    /// Whether this is a list that server-side apply replaces whole, because its items have no keys.
+    pub fn is_atomic_list(self) -> bool {
+        self.spelling.starts_with('[')
+    }
+
+    /// The values that a string may have. None means any.
+    pub fn choices(self) -> impl Iterator<Item = &'a str> + Clone {
+        self.spelling.strip_prefix("s=").into_iter().flat_map(|choices| choices.split('|'))
+    }
+
+    fn cells(self) -> (&'a Table, std::str::Split<'a, char>) {
+        let resolved = match self.spelling {
+            "m" => Schema::built_in("Pod").and_then(|pod| pod.field("metadata")).map_or(self, |field| field.schema),
+            _ => self,
+        };
+        let index = resolved.spelling.strip_prefix('@').and_then(|index| index.parse().ok());
+        (resolved.table, index.map_or("", |index| resolved.table.object(index)).split('\t'))
+    }
+
+    /// An object's fields.
+    pub fn fields(self) -> impl Iterator<Item = Field<'a>> + Clone {
+        let (table, cells) = self.cells();
+        cells.filter_map(move |cell| Field::parse(table, cell))
+    }
+
+    pub fn field(self, name: &str) -> Option<Field<'a>> {
+        let (table, cells) = self.cells();
+        let candidates = cells.filter(|cell| cell.starts_with(name));
+        candidates.filter_map(|cell| Field::parse(table, cell)).find(|field| field.name == name)
+    }
+
+    /// Whether an object keeps fields that its schema does not list.
+    pub fn is_open(self) -> bool {
+        self.cells().1.next() == Some("*")
+    }
+
+    /// The schema of what a key leads to, if such a key can exist.
+    pub fn child(self, key: &str) -> Option<Schema<'a>> {
+        match self.kind() {
+            Type::Any => Some(self),
+            Type::Map(values) => Some(values),
+            Type::Object => self.field(key).map(|field| field.schema).or_else(|| self.is_open().then(Schema::any)),
+            _ => None,
+        }
+    }
+}
+
+impl<'a> Field<'a> {
+    fn parse(table: &'a Table, cell: &'a str) -> Option<Field<'a>> {
+        let (marked, spelling) = cell.split_once(' ')?;
+        let name = marked.trim_end_matches(['!', '~']);
+        let marks = &marked[name.len()..];
+        Some(Field {
+            name,
+            schema: Schema { table, spelling },
+            required: marks.contains('!'),
+            defaulted: marks.contains('~'),
+        })
+    }
+}
+
+impl Type<'_> {
+    /// With its article: "a list".
+    pub fn describe(self) -> &'static str {
+        match self {
+            Type::Any => "any value",
+            Type::String => "a string",
+            Type::Integer => "an integer",
+            Type::Number => "a number",
+            Type::Boolean => "a boolean",
+            Type::Quantity => "a quantity",
+            Type::IntOrString => "an integer or a string",
+            Type::List(_) => "a list",
+            Type::Map(_) | Type::Object => "a map",
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn built_in_schemas_have_types_choices_and_required_fields() {
+        let spec = Schema::built_in("Pod").unwrap().child("spec").unwrap();
+        let containers = spec.field("containers").unwrap();
+        let Type::List(container) = containers.schema.kind() else { panic!("containers is a list") };
+        assert!(containers.required && !spec.field("initContainers").unwrap().required);
+        assert_eq!(
+            container.child("imagePullPolicy").unwrap().choices().collect::<Vec<_>>(),
+            ["Always", "IfNotPresent", "Never"]
+        );
+        assert!(spec.child("hostNetwrok").is_none());
+    }
+
+    #[test]
+    fn kyverno_kinds_share_the_built_in_metadata() {
+        for (_, table) in Table::kyverno() {
+            let policy = table.schema(table.find("kyverno.io", "v1", "ClusterPolicy").unwrap());
+            assert!(matches!(policy.child("metadata").unwrap().child("labels").unwrap().kind(), Type::Map(_)));
+        }
+    }
+}

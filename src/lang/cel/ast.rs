@@ -1,0 +1,152 @@
+use crate::source::{Span, Spanned, Text};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Expr {
+    pub kind: ExprKind,
+    pub span: Span,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum ExprKind {
+    Literal(Literal),
+    Ident(Text),
+    /// `operand.field`, or `operand.?field`.
+    Select {
+        operand: Box<Expr>,
+        field: Spanned<Text>,
+        optional: bool,
+    },
+    /// `operand[index]`, or `operand[?index]`.
+    Index {
+        operand: Box<Expr>,
+        index: Box<Expr>,
+        optional: bool,
+    },
+    Call {
+        target: Option<Box<Expr>>,
+        function: Spanned<Text>,
+        arguments: Vec<Expr>,
+    },
+    List(Vec<Expr>),
+    Map(Vec<(Expr, Expr)>),
+    /// `Object.spec{field: value}`.
+    Struct {
+        name: Text,
+        fields: Vec<(Spanned<Text>, Expr)>,
+    },
+    /// `?value` in a list, or the value of `?key: value`: left out if it is empty.
+    IfPresent(Box<Expr>),
+    Not(Box<Expr>),
+    Negate(Box<Expr>),
+    And(Vec<Expr>),
+    Or(Vec<Expr>),
+    Binary {
+        operator: BinaryOperator,
+        left: Box<Expr>,
+        right: Box<Expr>,
+    },
+    Conditional {
+        condition: Box<Expr>,
+        then: Box<Expr>,
+        otherwise: Box<Expr>,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Literal {
+    Null,
+    Bool(bool),
+    Int(i64),
+    Uint(u64),
+    Double(f64),
+    String(Text),
+    Bytes,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BinaryOperator {
+    Equal,
+    NotEqual,
+    Less,
+    LessOrEqual,
+    Greater,
+    GreaterOrEqual,
+    In,
+    Add,
+    Subtract,
+    Multiply,
+    Divide,
+    Remainder,
+}
+
+impl Expr {
+    pub fn as_string(&self) -> Option<&str> {
+        match &self.kind {
+            ExprKind::Literal(Literal::String(text)) => Some(text),
+            _ => None,
+        }
+    }
+
+    pub fn as_ident(&self) -> Option<&str> {
+        match &self.kind {
+            ExprKind::Ident(name) => Some(name),
+            _ => None,
+        }
+    }
+
+    /// The target and arguments, if this is a call of the named method.
+    pub fn as_method(&self, name: &str) -> Option<(&Expr, &[Expr])> {
+        match &self.kind {
+            ExprKind::Call { target: Some(target), function, arguments } if function.value == name => {
+                Some((target, arguments))
+            }
+            _ => None,
+        }
+    }
+
+    /// The names in `a.b.?c['d']`, if the expression is nothing more than that.
+    pub fn path(&self) -> Option<Vec<&str>> {
+        let (operand, last) = match &self.kind {
+            ExprKind::Ident(name) => return Some(vec![name]),
+            ExprKind::Select { operand, field, .. } => (operand, field.as_str()),
+            ExprKind::Index { operand, index, .. } => (operand, index.as_string()?),
+            _ => return None,
+        };
+        let mut path = operand.path()?;
+        path.push(last);
+        Some(path)
+    }
+
+    pub fn children(&self) -> Vec<&Expr> {
+        match &self.kind {
+            ExprKind::Literal(_) | ExprKind::Ident(_) => Vec::new(),
+            ExprKind::Select { operand, .. }
+            | ExprKind::IfPresent(operand)
+            | ExprKind::Not(operand)
+            | ExprKind::Negate(operand) => vec![operand],
+            ExprKind::Index { operand: left, index: right, .. } | ExprKind::Binary { left, right, .. } => {
+                vec![left, right]
+            }
+            ExprKind::Call { target, arguments, .. } => target.as_deref().into_iter().chain(arguments).collect(),
+            ExprKind::List(items) | ExprKind::And(items) | ExprKind::Or(items) => items.iter().collect(),
+            ExprKind::Map(entries) => entries.iter().flat_map(|(key, value)| [key, value]).collect(),
+            ExprKind::Struct { fields, .. } => fields.iter().map(|(_, value)| value).collect(),
+            ExprKind::Conditional { condition, then, otherwise } => vec![condition, then, otherwise],
+        }
+    }
+
+    /// Whether `test` holds for this expression or any part of it.
+    pub fn any<'a>(&'a self, test: &mut impl FnMut(&'a Expr) -> bool) -> bool {
+        test(self) || self.children().into_iter().any(|child| child.any(test))
+    }
+}
+
+/// CEL source for exactly this string.
+pub fn string_literal(text: &str) -> String {
+    let escaped = text.chars().map(|character| match character {
+        '\'' | '\\' => format!("\\{character}"),
+        _ if character.is_control() => format!("\\u{:04x}", u32::from(character)),
+        _ => character.to_string(),
+    });
+    format!("'{}'", escaped.collect::<String>())
+}

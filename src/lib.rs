@@ -1,0 +1,5 @@
+pub mod kube;
+pub mod lang;
+pub mod scope;
+pub mod source;
+pub mod yaml;

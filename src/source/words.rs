@@ -1,0 +1,73 @@
+//! Pieces of messages.
+
+use std::fmt::Display;
+
+/// The candidate that `wrong` most likely misspells.
+pub fn closest<'a>(wrong: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let lowercase = wrong.to_lowercase();
+    let allowed = (wrong.len() / 4).clamp(1, 3);
+    candidates
+        .into_iter()
+        .filter(|candidate| *candidate != wrong && candidate.len().abs_diff(wrong.len()) <= allowed)
+        .map(|candidate| (strsim::osa_distance(&lowercase, &candidate.to_lowercase()), candidate))
+        .filter(|(distance, _)| *distance <= allowed)
+        .min()
+        .map(|(_, candidate)| candidate)
+}
+
+/// "a, b and c", cut short after a handful.
+pub fn and_list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
+    list(items, "and")
+}
+
+/// "a, b or c", cut short after a handful.
+pub fn or_list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
+    list(items, "or")
+}
+
+fn list<T: Display>(items: impl IntoIterator<Item = T>, conjunction: &str) -> String {
+    const SHOWN: usize = 8;
+    let mut items: Vec<String> = items.into_iter().map(|item| item.to_string()).collect();
+    if items.len() > SHOWN {
+        let hidden = items.drain(SHOWN - 1..).count();
+        items.push(format!("{hidden} more"));
+    }
+    match items.split_last() {
+        None => String::new(),
+        Some((only, [])) => only.clone(),
+        Some((last, rest)) => format!("{} {conjunction} {last}", rest.join(", ")),
+    }
+}
+
+/// Text in backticks.
+pub fn code(text: impl Display) -> String {
+    format!("`{text}`")
+}
+
+/// "1 file", "2 files".
+pub fn count(number: usize, noun: &str) -> String {
+    let ending = match number {
+        1 => "",
+        _ if noun.ends_with(['x', 's']) => "es",
+        _ => "s",
+    };
+    format!("{number} {noun}{ending}")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_near_misses_are_suggested() {
+        assert_eq!(closest("exlcude", ["include", "exclude"]), Some("exclude"));
+        assert_eq!(closest("POD", ["Pod"]), Some("Pod"));
+        assert_eq!(closest("rules", ["targets"]), None);
+    }
+
+    #[test]
+    fn long_lists_are_cut() {
+        assert_eq!(and_list(["a", "b", "c"]), "a, b and c");
+        assert_eq!(or_list(1..=10), "1, 2, 3, 4, 5, 6, 7 or 3 more");
+    }
+}

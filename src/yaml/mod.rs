@@ -1,0 +1,18 @@
+//! Text to a tree in which every node has a span and may be unknown, typed the way Kubernetes reads YAML.
+
+mod action;
+mod build;
+mod documents;
+pub mod edit;
+mod node;
+mod offsets;
+mod scalar;
+mod template;
+
+pub use build::{MAX_ALIAS_NODES, MAX_DEPTH};
+pub use documents::{Problem, ProblemKind, Stream, Tree, parse, parse_embedded};
+pub use node::{Entry, Node, Style, Value};
+pub use offsets::OffsetMap;
+
+#[cfg(test)]
+mod tests;
