@@ -9,7 +9,7 @@ pub use request::{Attribute, Bag, Request};
 pub use search::Search;
 pub use truth::Truth;
 
-use crate::kube::Operation;
+use crate::kube::{Kind, Operation};
 use crate::lang::Glob;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -129,17 +129,38 @@ impl Scope {
         self.evaluate(request, Truth::Unknown, Truth::Yes)
     }
 
-    /// `unknown` and `content` are what those leaves count towards the whole, whatever negates them.
+    /// Whether the request is outside the scope for some content of its object.
+    pub fn can_miss(&self, request: &Request) -> Truth {
+        !self.evaluate(request, Truth::Unknown, Truth::No)
+    }
+
+    /// False if the kind alone rules out every request.
+    pub fn may_concern(&self, kind: &Kind) -> bool {
+        let passes = |test: &Test| match test {
+            Test::Is(Attribute::Group, glob) => glob.matches(&kind.group).into(),
+            Test::Is(Attribute::Kind, glob) => glob.matches(&kind.name).into(),
+            Test::Is(Attribute::Resource, glob) => glob.matches(&kind.plural).into(),
+            Test::Namespaced => kind.namespaced.into(),
+            _ => Truth::Unknown,
+        };
+        !self.decide(&passes, Truth::Unknown, Truth::Unknown).is_no()
+    }
+
     fn evaluate(&self, request: &Request, unknown: Truth, content: Truth) -> Truth {
+        self.decide(&|test| request.passes(test), unknown, content)
+    }
+
+    /// `unknown` and `content` are what those leaves count towards the whole, whatever negates them.
+    fn decide(&self, passes: &impl Fn(&Test) -> Truth, unknown: Truth, content: Truth) -> Truth {
         match self {
             Scope::Everything => Truth::Yes,
             Scope::Nothing => Truth::No,
             Scope::Unknown => unknown,
             Scope::Content => content,
-            Scope::Test(test) => request.passes(test),
-            Scope::Not(inner) => !inner.evaluate(request, !unknown, !content),
-            Scope::All(parts) => Truth::all(parts.iter().map(|part| part.evaluate(request, unknown, content))),
-            Scope::Any(parts) => Truth::any(parts.iter().map(|part| part.evaluate(request, unknown, content))),
+            Scope::Test(test) => passes(test),
+            Scope::Not(inner) => !inner.decide(passes, !unknown, !content),
+            Scope::All(parts) => Truth::all(parts.iter().map(|part| part.decide(passes, unknown, content))),
+            Scope::Any(parts) => Truth::any(parts.iter().map(|part| part.decide(passes, unknown, content))),
         }
     }
 
@@ -182,6 +203,15 @@ impl Scope {
             matches!(test, Test::Is(Attribute::Name, _) | Test::Has(Bag::Labels | Bag::Annotations, ..))
                 .then_some(Scope::Content)
         })
+    }
+
+    /// The number of nodes in the formula.
+    pub fn size(&self) -> usize {
+        match self {
+            Scope::Not(inner) => 1 + inner.size(),
+            Scope::All(parts) | Scope::Any(parts) => 1 + parts.iter().map(Scope::size).sum::<usize>(),
+            _ => 1,
+        }
     }
 
     /// Every test in the formula, in order.

@@ -35,6 +35,11 @@ pub fn is_template(text: &str) -> bool {
     go_action || memchr::memmem::find_iter(text.as_bytes(), "{%").any(|at| jinja_statement(text, at).is_some())
 }
 
+/// Whether some of the text's values are decided by a template or a placeholder.
+pub fn has_unknowns(text: &str) -> bool {
+    is_template(text) || !scan(text, false).is_empty()
+}
+
 fn trim_open(after_braces: &str) -> &str {
     after_braces.strip_prefix('-').unwrap_or(after_braces).trim_start()
 }

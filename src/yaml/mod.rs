@@ -9,6 +9,7 @@ mod offsets;
 mod scalar;
 mod template;
 
+pub use action::has_unknowns;
 pub use build::{MAX_ALIAS_NODES, MAX_DEPTH};
 pub use documents::{Problem, ProblemKind, Stream, Tree, parse, parse_embedded};
 pub use node::{Entry, Node, Style, Value};

@@ -1,0 +1,70 @@
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::{ConfigChoice, Error, Options};
+use crate::checks::Settings;
+use crate::config::{self, Config};
+use crate::source::{EntryKind, Files, ReadError};
+
+/// Finds the project that a folder belongs to, and that project's settings.
+pub struct Roots<'a> {
+    files: &'a dyn Files,
+    options: &'a Options,
+    configured: HashMap<PathBuf, Option<Arc<Path>>>,
+    repositories: HashMap<PathBuf, Option<Arc<Path>>>,
+    settings: HashMap<PathBuf, Arc<Settings>>,
+}
+
+/// The nearest folder, from this one upwards, that is marked.
+fn nearest(
+    known: &mut HashMap<PathBuf, Option<Arc<Path>>>,
+    folder: &Path,
+    is_marked: &dyn Fn(&Path) -> bool,
+) -> Option<Arc<Path>> {
+    if let Some(found) = known.get(folder) {
+        return found.clone();
+    }
+    let found = if is_marked(folder) {
+        Some(folder.into())
+    } else {
+        folder.parent().and_then(|it| nearest(known, it, is_marked))
+    };
+    known.insert(folder.to_owned(), found.clone());
+    found
+}
+
+impl<'a> Roots<'a> {
+    pub fn new(files: &'a dyn Files, options: &'a Options) -> Roots<'a> {
+        Roots { files, options, configured: HashMap::new(), repositories: HashMap::new(), settings: HashMap::new() }
+    }
+
+    /// The nearest folder with a `lint.toml`, or else the root of the git repository.
+    pub fn root_of(&mut self, folder: &Path) -> Option<Arc<Path>> {
+        let files = self.files;
+        nearest(&mut self.configured, folder, &|it| files.kind(&it.join(config::FILE_NAME)) == Some(EntryKind::File))
+            .or_else(|| nearest(&mut self.repositories, folder, &|it| files.kind(&it.join(".git")).is_some()))
+    }
+
+    pub fn settings(&mut self, root: &Path) -> Result<Arc<Settings>, Error> {
+        if let Some(settings) = self.settings.get(root) {
+            return Ok(settings.clone());
+        }
+        let path = root.join(config::FILE_NAME);
+        let mut config = match &self.options.config {
+            ConfigChoice::Defaults => Config::default(),
+            ConfigChoice::File(file) => Config::parse(file.clone())?,
+            ConfigChoice::Nearest => match self.files.read(&path) {
+                Ok(file) => Config::parse(file)?,
+                Err(ReadError::Missing) => Config::default(),
+                Err(error) => return Err(Error::Read { path, error }),
+            },
+        };
+        config.targets.kyverno = self.options.targets.kyverno.or(config.targets.kyverno);
+        config.targets.kubernetes = self.options.targets.kubernetes.or(config.targets.kubernetes);
+        let settings =
+            Arc::new(Settings::new(root.to_owned(), config, self.options.selection.clone(), self.options.today)?);
+        self.settings.insert(root.to_owned(), settings.clone());
+        Ok(settings)
+    }
+}

@@ -1,0 +1,122 @@
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::{Error, Options, Roots};
+use crate::checks::{self, FileReport, Settings};
+use crate::project::{self, Catalog, Manifest, Site, parallel_map};
+use crate::source::{EntryKind, Files, ReadError, is_manifest_path};
+
+/// The part of one project that a run was asked about.
+pub struct Workspace {
+    pub settings: Arc<Settings>,
+    /// Every manifest that was found under the paths, including those that are only context.
+    pub manifests: Vec<Arc<Manifest>>,
+    pub unreadable: Vec<(PathBuf, ReadError)>,
+    /// Whether the paths take in the whole project.
+    pub is_whole: bool,
+    paths: Vec<PathBuf>,
+}
+
+/// Reads files, and keeps those that have to do with admission or could not be read.
+pub fn scan(files: &dyn Files, paths: &[PathBuf]) -> Vec<Result<Arc<Manifest>, (PathBuf, ReadError)>> {
+    let read =
+        |path: &PathBuf| files.read(path).map(Manifest::sniff).map_err(|error| (path.clone(), error)).transpose();
+    parallel_map(paths, read).into_iter().flatten().collect()
+}
+
+fn folder_of(file: &Path) -> &Path {
+    file.parent().unwrap_or(file)
+}
+
+/// Sorts the files under some paths into their projects.
+pub fn load(files: &dyn Files, paths: &[PathBuf], options: &Options) -> Result<Vec<Workspace>, Error> {
+    let mut named = Vec::new();
+    for path in paths {
+        let kind = files.kind(path).ok_or_else(|| Error::Read { path: path.clone(), error: ReadError::Missing })?;
+        named.push((path, kind, if kind == EntryKind::Folder { path } else { folder_of(path) }));
+    }
+    let mut roots = Roots::new(files, options);
+    // Paths that lie in no project form one together.
+    let loose: Vec<&Path> =
+        named.iter().map(|(.., folder)| *folder).filter(|folder| roots.root_of(folder).is_none()).collect();
+    let loose_root =
+        loose.first().and_then(|first| first.ancestors().find(|above| loose.iter().all(|it| it.starts_with(above))));
+
+    let mut workspaces: BTreeMap<Arc<Path>, Workspace> = BTreeMap::new();
+    let mut workspace_of = |folder: &Path| -> Result<(Arc<Path>, Arc<Settings>), Error> {
+        let found = roots.root_of(folder);
+        let root = found.clone().unwrap_or_else(|| loose_root.unwrap_or(folder).into());
+        if !workspaces.contains_key(&root) {
+            let is_whole = found.is_none() || paths.iter().any(|path| root.starts_with(path));
+            let settings = roots.settings(&root)?;
+            workspaces.insert(
+                root.clone(),
+                Workspace { settings, manifests: Vec::new(), unreadable: Vec::new(), is_whole, paths: paths.to_vec() },
+            );
+        }
+        Ok((root.clone(), workspaces[&root].settings.clone()))
+    };
+
+    let mut listed = Vec::new();
+    for (path, kind, folder) in named {
+        let (_, settings) = workspace_of(folder)?;
+        let found = if kind == EntryKind::Folder { files.list(path) } else { vec![path.clone()] };
+        listed.extend(found.into_iter().filter(|file| !settings.is_excluded(file)));
+    }
+    listed.sort_unstable_by(|one, other| one.as_os_str().cmp(other.as_os_str()));
+    listed.dedup_by(|one, other| one.as_os_str() == other.as_os_str());
+
+    let mut sorted = Vec::new();
+    for scanned in scan(files, &listed) {
+        let path = scanned.as_ref().map_or_else(|(path, _)| path.as_path(), |manifest| manifest.path());
+        let (root, settings) = workspace_of(folder_of(path))?;
+        if !settings.is_excluded(path) {
+            sorted.push((root, scanned));
+        }
+    }
+    for (root, scanned) in sorted {
+        let Some(workspace) = workspaces.get_mut(&root) else { continue };
+        match scanned {
+            Ok(manifest) => workspace.manifests.push(manifest),
+            // A socket, a pipe or a dangling link in a folder holds no policy.
+            Err((path, ReadError::NotRegular | ReadError::Missing)) if !paths.contains(&path) => {}
+            Err((path, error @ ReadError::NotRegular)) => return Err(Error::Read { path, error }),
+            Err(failure) => workspace.unreadable.push(failure),
+        }
+    }
+    Ok(workspaces.into_values().collect())
+}
+
+impl Workspace {
+    pub fn check(&self, files: &dyn Files) -> Vec<FileReport> {
+        let settings = &*self.settings;
+        let is_checked = |file: &Path| {
+            let is_under = |path: &PathBuf| file == path || file.starts_with(path) && is_manifest_path(file);
+            self.paths.iter().any(is_under) && !settings.is_excluded(file)
+        };
+        let read_project = || self.read_project(files);
+        let catalog =
+            if self.is_whole { Catalog::Read(self.manifests.clone()) } else { Catalog::Unread(&read_project) };
+        let targets: Vec<Arc<Manifest>> =
+            self.manifests.iter().filter(|manifest| manifest.is_checkable()).cloned().collect();
+        let site = Site { root: &settings.root, files, is_checked: &is_checked };
+        let answers = project::settle(site, &targets, catalog, |view, manifest, documents| {
+            checks::check_file(view, manifest, documents, settings)
+        });
+        let unreadable = self.unreadable.iter().map(|(path, error)| checks::unreadable_file(path, error, settings));
+        answers.into_iter().map(|answer| answer.value).chain(unreadable).collect()
+    }
+
+    /// Every manifest of the project, less those of the projects nested in it.
+    fn read_project(&self, files: &dyn Files) -> Vec<Arc<Manifest>> {
+        let mut listed = files.list(&self.settings.root);
+        listed.retain(|file| !self.settings.is_excluded(file));
+        let options = Options::on(self.settings.today);
+        let mut roots = Roots::new(files, &options);
+        let mut is_own = |manifest: &Arc<Manifest>| {
+            roots.root_of(folder_of(manifest.path())).as_deref() == Some(&self.settings.root)
+        };
+        scan(files, &listed).into_iter().flatten().filter(|manifest| is_own(manifest)).collect()
+    }
+}

@@ -1,0 +1,3 @@
+//! The configuration of the API server's own admission plugins.
+
+pub mod image_policy;

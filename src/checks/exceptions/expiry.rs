@@ -1,0 +1,202 @@
+use jiff::Timestamp;
+use jiff::civil::Date;
+
+use super::dates::{self, Reading};
+use crate::checks::Context;
+use crate::config::ExceptionSettings;
+use crate::model::{Document, Object};
+use crate::source::words::count;
+use crate::source::{Edit, Span};
+use crate::yaml::edit::{self, New};
+use crate::yaml::{Entry, Node};
+
+const TTL_LABEL: &str = "cleanup.kyverno.io/ttl";
+const DEFAULT_EXPIRY_KEY: &str = "expires";
+
+/// The ends of keys, in lower case and without punctuation.
+const EXPIRY_KEYS: [&str; 17] = [
+    "expires",
+    "expiresat",
+    "expireson",
+    "expiresafter",
+    "expire",
+    "expireat",
+    "expireon",
+    "expiry",
+    "expirydate",
+    "expiryat",
+    "expiration",
+    "expirationdate",
+    "expirationtime",
+    "expirationtimestamp",
+    "validuntil",
+    "validthrough",
+    "notafter",
+];
+const REASON_KEYS: [&str; 6] = ["reason", "justification", "rationale", "description", "ticket", "why"];
+
+/// The fields of an exception that may hold a certain piece of information.
+struct Notes<'a> {
+    values: Vec<&'a Node>,
+    /// A template or a patch may add another.
+    open: bool,
+}
+
+fn notes<'a>(document: &'a Document, configured: Option<&str>, endings: &[&str]) -> Option<Notes<'a>> {
+    if !matches!(document.object, Object::Exception(_) | Object::CelException(_)) {
+        return None;
+    }
+    let is_wanted = |entry: &&Entry| {
+        let letters: String =
+            entry.key.chars().filter(char::is_ascii_alphabetic).collect::<String>().to_ascii_lowercase();
+        Some(entry.key.as_str()) == configured || endings.iter().any(|ending| letters.ends_with(ending))
+    };
+    let maps = ["metadata.annotations", "metadata.labels", "spec.properties"].map(|path| document.root().at(path));
+    let values = maps.iter().flat_map(|map| map.entries()).filter(is_wanted).map(|entry| entry.value.certain());
+    Some(Notes { values: values.collect(), open: maps.iter().any(|map| map.open || map.is_unknown()) })
+}
+
+struct Expiry {
+    span: Span,
+    reading: Reading,
+}
+
+/// Every stated expiry, and whether there may be one that can't be seen.
+fn expiries(context: &Context) -> Option<(Vec<Expiry>, bool)> {
+    let (document, root) = (context.document, context.document.root());
+    let Notes { mut values, open } =
+        notes(document, context.settings.config.exceptions.expiry_key.as_deref(), &EXPIRY_KEYS)?;
+    values.extend(
+        [root.at("spec.expiresAt"), root.at("metadata.labels").get(TTL_LABEL)].into_iter().filter(|it| !it.is_absent()),
+    );
+    let created = root.at("metadata.creationTimestamp").as_str().and_then(|text| text.parse::<Timestamp>().ok());
+    let is_unknown = |node: &&Node| node.is_unknown() || node.as_str().is_some_and(|text| text.contains("{{"));
+    let expiry = |node: &Node| {
+        let reading = match (dates::read(node.as_str().unwrap_or(document.file.slice(node.span))), created) {
+            (Reading::After(duration), Some(created)) => {
+                created.checked_add(duration).map_or(Reading::Unreadable, |end| Reading::On(dates::day_of(end)))
+            }
+            (reading, _) => reading,
+        };
+        Expiry { span: node.span, reading }
+    };
+    Some((
+        values.iter().filter(|node| !is_unknown(node)).map(|node| expiry(node)).collect(),
+        open || values.iter().any(is_unknown),
+    ))
+}
+
+/// The earliest date, with the days until it.
+fn deadline(context: &Context) -> Option<(Span, Date, i32)> {
+    let dated = expiries(context)?.0.into_iter().filter_map(|expiry| match expiry.reading {
+        Reading::On(date) => Some((expiry.span, date)),
+        _ => None,
+    });
+    let (span, date) = dated.min_by_key(|(_, date)| *date)?;
+    Some((span, date, context.settings.today.until(date).ok()?.get_days()))
+}
+
+fn expiry_key(settings: &ExceptionSettings) -> &str {
+    settings.expiry_key.as_deref().unwrap_or(DEFAULT_EXPIRY_KEY)
+}
+
+/// Adds an expiry annotation with a date that a person chose.
+pub fn expiry_edit(document: &Document, settings: &ExceptionSettings, date: &str) -> Option<Edit> {
+    edit::insert(&document.file, document.root(), &["metadata", "annotations", expiry_key(settings)], New::text(date))
+}
+
+pub fn missing_expiry(context: &mut Context) {
+    let Some((stated, false)) = expiries(context) else { return };
+    if stated.iter().any(|expiry| !matches!(expiry.reading, Reading::After(_) | Reading::Never)) {
+        return;
+    }
+    let relative = stated.iter().find(|expiry| matches!(expiry.reading, Reading::After(_)));
+    let (span, message) = match (relative, stated.first()) {
+        (Some(expiry), _) => {
+            (expiry.span, "this duration starts again whenever the exception is re-created, so it is no expiry")
+        }
+        (None, never) => {
+            let span = never.map_or(context.document.name_span(), |expiry| expiry.span);
+            (span, "this exception has no expiry, so it stays until somebody remembers it")
+        }
+    };
+    let help = match relative {
+        Some(_) => "write a date, as YYYY-MM-DD".to_owned(),
+        None => format!(
+            "add the annotation `{}` with a date, as YYYY-MM-DD",
+            expiry_key(&context.settings.config.exceptions)
+        ),
+    };
+    context.report(span, message).help(help).identified_by("");
+}
+
+pub fn invalid_expiry(context: &mut Context) {
+    for Expiry { span, reading } in expiries(context).map(|(stated, _)| stated).unwrap_or_default() {
+        match reading {
+            Reading::Ambiguous(day_first, month_first) => {
+                let [one, other] = [day_first, month_first].map(|date| date.strftime("%-d %B %Y"));
+                context
+                    .report(span, format!("this expiry is ambiguous: it could be {one} or {other}"))
+                    .help(format!("write {day_first} or {month_first}"));
+            }
+            Reading::Unreadable => drop(
+                context
+                    .report(span, "this expiry is not a date, so it can never come due")
+                    .help("write it as YYYY-MM-DD"),
+            ),
+            _ => {}
+        }
+    }
+}
+
+pub fn expired(context: &mut Context) {
+    if let Some((span, date, days @ ..0)) = deadline(context) {
+        context
+            .report(
+                span,
+                format!("this exception expired on {date}, {} ago", count(days.unsigned_abs() as usize, "day")),
+            )
+            .help("remove it, or review it and set a new date")
+            .identified_by(date);
+    }
+}
+
+pub fn expiring_soon(context: &mut Context) {
+    let soon = 0..=i32::from(context.settings.config.exceptions.expiring_soon_days);
+    if let Some((span, date, days)) = deadline(context).filter(|(_, _, days)| soon.contains(days)) {
+        let when =
+            if days == 0 { "today".to_owned() } else { format!("in {}", count(days.unsigned_abs() as usize, "day")) };
+        context
+            .report(span, format!("this exception expires on {date}, {when}"))
+            .help("mend the workload, or review the exception and set a new date")
+            .identified_by(date);
+    }
+}
+
+pub fn too_far(context: &mut Context) {
+    let most = context.settings.config.exceptions.max_days;
+    // An earlier date may come from a template.
+    let is_certain = expiries(context).is_some_and(|(_, open)| !open || context.document.partial);
+    if let Some((span, date, days)) = deadline(context).filter(|(_, _, days)| is_certain && *days > i32::from(most)) {
+        context
+            .report(span, format!("this exception expires on {date}, {days} days from now, which is as good as never"))
+            .help(format!("choose a date within {most} days, or raise `exceptions.max-days` in lint.toml"))
+            .identified_by(date);
+    }
+}
+
+pub fn missing_reason(context: &mut Context) {
+    let key = context.settings.config.exceptions.reason_key.as_deref();
+    let Some(Notes { values, open: false }) = notes(context.document, key, &REASON_KEYS) else { return };
+    let is_placeholder =
+        |text: &str| matches!(&*text.trim().to_lowercase(), "" | "todo" | "tbd" | "fixme" | "n/a" | "-");
+    if values.iter().all(|node| node.is_absent() || node.as_str().is_some_and(is_placeholder)) {
+        context
+            .report(
+                context.document.name_span(),
+                "this exception gives no reason, so nobody can tell when it is no longer needed",
+            )
+            .help(format!("add the annotation `{}`", key.unwrap_or("reason")))
+            .identified_by("");
+    }
+}

@@ -1,0 +1,7 @@
+//! Exceptions that exempt too much, or for too long.
+
+pub(super) mod breadth;
+mod dates;
+pub(super) mod expiry;
+
+pub use expiry::expiry_edit;

@@ -1,0 +1,39 @@
+//! Names for findings that stay the same while lines move and releases pass. Baselines store them, so the recipe
+//! must not change.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use sha2::{Digest, Sha256};
+
+use crate::model::Document;
+use crate::source::{Finding, slash_path};
+
+/// Ties a finding to its document, and to the keys and names that lead to it there.
+pub fn identify(finding: &mut Finding, document: &Document) {
+    let id = document.id();
+    let within = match finding.identity.is_empty() {
+        true => document.root().trail(finding.location.span).join("/"),
+        false => std::mem::take(&mut finding.identity),
+    };
+    finding.identity = format!("{id}\n{within}");
+    finding.subject = Some((id, document.root().span));
+}
+
+/// Completes the identities of one file's findings, numbering those that are alike, and hashes them.
+pub fn assign(findings: &mut [Finding], path: &Path, root: &Path) {
+    let mut seen: HashMap<String, usize> = HashMap::new();
+    for finding in findings {
+        let identity = format!("{}\n{}", finding.rule, finding.identity);
+        let repeats = seen.entry(identity.clone()).or_default();
+        finding.identity = format!("{identity}\n{repeats}");
+        *repeats += 1;
+        let hash = Sha256::new()
+            .chain_update(slash_path(path, root))
+            .chain_update("\n")
+            .chain_update(&finding.identity)
+            .finalize();
+        finding.fingerprint =
+            format!("{:032x}", hash.iter().take(16).fold(0u128, |number, byte| number << 8 | u128::from(*byte)));
+    }
+}

@@ -1,0 +1,92 @@
+use std::path::{Path, PathBuf};
+
+use jiff::civil::Date;
+
+use super::{RULES, Rule};
+use crate::config::{Config, ConfigError, Level, Levels};
+use crate::source::words::closest;
+
+/// `--select` and `--ignore`: names of rules and groups.
+#[derive(Clone, Debug, Default)]
+pub struct Selection {
+    pub select: Vec<String>,
+    pub ignore: Vec<String>,
+}
+
+/// Everything but the files that decides what a project's findings are.
+#[derive(Debug)]
+pub struct Settings {
+    pub root: PathBuf,
+    pub config: Config,
+    pub selection: Selection,
+    pub today: Date,
+}
+
+impl Settings {
+    pub fn new(root: PathBuf, config: Config, selection: Selection, today: Date) -> Result<Settings, ConfigError> {
+        let settings = Settings { root, config, selection, today };
+        let Settings { config, selection, .. } = &settings;
+        for name in selection.select.iter().chain(&selection.ignore) {
+            settings.check_name(name)?;
+        }
+        for name in config.rules.keys().chain(config.overrides.iter().flat_map(|entry| entry.rules.keys())) {
+            settings.check_name(name.get_ref()).map_err(|error| match &config.file {
+                Some(file) => ConfigError { help: error.help, ..ConfigError::new(file, name.span(), error.message) },
+                None => error,
+            })?;
+        }
+        Ok(settings)
+    }
+
+    /// The names of all rules and groups.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        RULES.iter().flat_map(|rule| [rule.id, rule.group])
+    }
+
+    fn check_name(&self, name: &str) -> Result<(), ConfigError> {
+        if self.names().any(|known| known == name) {
+            return Ok(());
+        }
+        let help = match closest(name, self.names()) {
+            Some(meant) => format!("did you mean `{meant}`?"),
+            None => "`admitlint explain` lists the rules and their groups".to_owned(),
+        };
+        Err(ConfigError { location: None, message: format!("unknown rule or group `{name}`"), help: Some(help) })
+    }
+
+    pub fn is_excluded(&self, path: &Path) -> bool {
+        !self.config.exclude.written.is_empty() && self.config.exclude.matches(self.config.relative(path, &self.root))
+    }
+
+    /// The tables of levels that apply to a file, the one that wins first.
+    pub(super) fn levels_for(&self, path: &Path) -> FileLevels<'_> {
+        let overrides = self.config.overrides.iter().rev();
+        let fitting = overrides.filter(|entry| entry.paths.matches(self.config.relative(path, &self.root)));
+        let tables = fitting.map(|entry| &entry.rules).chain([&self.config.rules]).filter(|table| !table.is_empty());
+        FileLevels { tables: tables.collect(), selection: &self.selection }
+    }
+
+    /// The level that is set for a rule in a file, if any is.
+    pub fn level(&self, rule: &Rule, path: &Path) -> Option<Level> {
+        self.levels_for(path).level(rule.id, rule.group)
+    }
+}
+
+pub(super) struct FileLevels<'a> {
+    tables: Vec<&'a Levels>,
+    selection: &'a Selection,
+}
+
+impl FileLevels<'_> {
+    /// `None` leaves each finding the severity that its rule gives it.
+    pub fn level(&self, id: &str, group: &str) -> Option<Level> {
+        let Selection { select, ignore } = self.selection;
+        let has = |names: &[String], name| names.iter().any(|it| it == name);
+        let is_selected = select.is_empty() || has(select, id) || has(select, group) || Rule::reports_unread_input(id);
+        if !is_selected || has(ignore, id) || has(ignore, group) && !has(select, id) {
+            return Some(Level::Off);
+        }
+        let configured = self.tables.iter().find_map(|table| table.get(id).or(table.get(group))).copied();
+        configured.filter(|level| *level != Level::Off || !has(select, id))
+    }
+}

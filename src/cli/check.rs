@@ -1,0 +1,138 @@
+use std::io;
+use std::path::{Path, PathBuf};
+
+use super::Verdict;
+use super::common::{Failure, Session, note, print};
+use crate::analysis::{self, Options, Report};
+use crate::checks::Selection;
+use crate::fix::{self, Change};
+use crate::host::{self, Disk};
+use crate::output::{self, Format};
+use crate::source::words::count;
+use crate::source::{MemoryFiles, Safety, Severity, SourceFile};
+
+const EXAMPLES: &str = "\
+Examples:
+  admitlint check policies/ exceptions/backup.yaml
+  admitlint check --select exceptions --fail-on error
+  admitlint check --diff --unsafe-fixes
+  kubectl get clusterpolicies -o yaml | admitlint check -";
+
+/// Lint policies, exceptions, webhooks and API server configuration
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct CheckArguments {
+    /// Files and folders, or `-` for standard input [default: .]
+    #[arg(value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// Check standard input as if it were this file
+    #[arg(long, value_name = "PATH")]
+    stdin_filename: Option<PathBuf>,
+    /// How to print the findings
+    #[arg(long, value_enum, default_value_t = Format::Human)]
+    format: Format,
+    /// Run only these rules or groups
+    #[arg(long, value_name = "RULE", value_delimiter = ',')]
+    select: Vec<String>,
+    /// Leave out these rules or groups
+    #[arg(long, value_name = "RULE", value_delimiter = ',')]
+    ignore: Vec<String>,
+    /// Exit with 1 on findings of this severity or above [default: warning]
+    #[arg(long, value_enum, value_name = "SEVERITY", ignore_case = true)]
+    fail_on: Option<Severity>,
+    /// Exit with 0 when there is nothing to check
+    #[arg(long)]
+    allow_empty: bool,
+    /// Apply the fixes that leave every verdict unchanged
+    #[arg(long, help_heading = "Fixes")]
+    fix: bool,
+    /// With --fix or --diff, include the fixes that change what is admitted
+    #[arg(long, help_heading = "Fixes")]
+    unsafe_fixes: bool,
+    /// Print the fixes as a diff and change nothing; exit with 1 if there are any
+    #[arg(long, help_heading = "Fixes", conflicts_with = "format")]
+    diff: bool,
+}
+
+/// What to check, and where to read it.
+struct Input {
+    files: MemoryFiles<'static>,
+    paths: Vec<PathBuf>,
+    reads_stdin: bool,
+}
+
+impl Input {
+    fn read(session: &Session, arguments: &CheckArguments) -> Result<Input, Failure> {
+        let is_stdin = |path: &PathBuf| path == Path::new("-");
+        let mut paths: Vec<PathBuf> =
+            arguments.paths.iter().filter(|path| !is_stdin(path)).map(|path| session.absolute(path)).collect();
+        let mut files = MemoryFiles::over(&Disk);
+        let reads_stdin = arguments.paths.iter().any(is_stdin) || arguments.stdin_filename.is_some();
+        if reads_stdin {
+            let path = session.absolute(arguments.stdin_filename.as_deref().unwrap_or(Path::new("<stdin>")));
+            let bytes = host::read_limited(io::stdin(), 0)
+                .map_err(|error| Failure::new(format!("can't read standard input: {error}")))?;
+            files.insert(SourceFile::decode(&path, &bytes));
+            paths.push(path);
+        } else if paths.is_empty() {
+            paths.push(session.folder.clone());
+        }
+        Ok(Input { files, paths, reads_stdin })
+    }
+}
+
+pub fn run(session: &Session, arguments: &CheckArguments) -> Result<Verdict, Failure> {
+    let selection = Selection { select: arguments.select.clone(), ignore: arguments.ignore.clone() };
+    let options = Options { selection, ..session.options.clone() };
+    let input = Input::read(session, arguments)?;
+    if input.reads_stdin && arguments.fix && !arguments.diff {
+        return Err(Failure::new("--fix can't change standard input").help("name the file, or use --diff"));
+    }
+    let (report, changes) = if arguments.fix || arguments.diff {
+        let most = if arguments.unsafe_fixes { Safety::Unsafe } else { Safety::Safe };
+        let outcome = fix::fix(&input.files, &input.paths, &options, most)?;
+        (outcome.report, outcome.changes)
+    } else {
+        (analysis::check(&input.files, &input.paths, &options)?, Vec::new())
+    };
+    if report.is_vacuous() && !arguments.allow_empty {
+        let failure = Failure::new("nothing to check: found no admission policy, or all of it is excluded");
+        return Err(failure.help("pass --allow-empty if that is expected"));
+    }
+    if arguments.diff {
+        print(|out| changes.iter().try_for_each(|change| output::write_diff(out, change, session.style())))?;
+        note(&format!("{} would change {}.", fix_count(&changes), count(changes.len(), "file")));
+        return Ok(if changes.is_empty() { Verdict::Clean } else { Verdict::Findings });
+    }
+    store(session, &changes)?;
+    print(|out| output::write(out, arguments.format, &report, session.style()))?;
+    let verdict = verdict(&report, arguments.fail_on);
+    // The process is about to end, and freeing each finding first would only delay that.
+    std::mem::forget(report);
+    Ok(verdict)
+}
+
+fn verdict(report: &Report, fail_on: Option<Severity>) -> Verdict {
+    let threshold = fail_on.or(report.fail_on).unwrap_or(Severity::Warning);
+    if report.findings.iter().any(|finding| finding.severity >= threshold) { Verdict::Findings } else { Verdict::Clean }
+}
+
+fn fix_count(changes: &[Change]) -> String {
+    count(changes.iter().map(|change| change.fixes).sum(), "fix")
+}
+
+/// Writes every file that can be written before it gives up on those that can't.
+fn store(session: &Session, changes: &[Change]) -> Result<(), Failure> {
+    let failure = |change: &Change| {
+        let error = host::replace(&change.before, &change.after).err()?;
+        Some(format!("{} was not fixed: {error}", session.style().path(change.before.path())))
+    };
+    let failures: Vec<String> = changes.iter().filter_map(failure).collect();
+    if !failures.is_empty() {
+        return Err(Failure::new(failures.join("\n")));
+    }
+    if !changes.is_empty() {
+        note(&format!("Applied {} to {}.", fix_count(changes), count(changes.len(), "file")));
+    }
+    Ok(())
+}

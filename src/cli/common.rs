@@ -1,0 +1,121 @@
+//! What every command shares: its options, its output and the error that ends it.
+
+use std::io::{self, BufWriter, IsTerminal, Write};
+use std::path::{Path, PathBuf};
+
+use jiff::civil::Date;
+
+use crate::analysis::{self, ConfigChoice, Options};
+use crate::config::{ConfigError, Targets, Version};
+use crate::host::{self, Disk};
+use crate::output::{self, Style, printable};
+use crate::source::{Files, Location, normalize};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Global options")]
+pub struct CommonArguments {
+    /// Use this file in place of each project's lint.toml
+    #[arg(long, global = true, value_name = "FILE", conflicts_with = "no_config")]
+    config: Option<PathBuf>,
+    /// Use the default settings
+    #[arg(long, global = true)]
+    no_config: bool,
+    /// Judge expiry dates as on this day [default: today, in UTC]
+    #[arg(long, global = true, value_name = "YYYY-MM-DD")]
+    today: Option<Date>,
+    /// The Kyverno release that the policies are for
+    #[arg(long, global = true, value_name = "X.Y")]
+    kyverno_version: Option<Version>,
+    /// The Kubernetes release that the policies are for
+    #[arg(long, global = true, value_name = "X.Y")]
+    kubernetes_version: Option<Version>,
+}
+
+pub struct Session {
+    pub folder: PathBuf,
+    pub options: Options,
+}
+
+impl Session {
+    pub fn new(arguments: &CommonArguments) -> Result<Session, Failure> {
+        let folder =
+            std::env::current_dir().map_err(|error| Failure::new(format!("can't find the current folder: {error}")))?;
+        let config = match &arguments.config {
+            Some(path) => {
+                let file = Disk.read(&normalize(&folder.join(path)));
+                ConfigChoice::File(file.map_err(|error| analysis::Error::Read { path: path.clone(), error })?)
+            }
+            None if arguments.no_config => ConfigChoice::Defaults,
+            None => ConfigChoice::Nearest,
+        };
+        let targets = Targets { kyverno: arguments.kyverno_version, kubernetes: arguments.kubernetes_version };
+        Ok(Session {
+            folder,
+            options: Options { config, targets, ..Options::on(arguments.today.unwrap_or_else(host::today)) },
+        })
+    }
+
+    pub fn absolute(&self, path: &Path) -> PathBuf {
+        normalize(&self.folder.join(path))
+    }
+
+    /// The style of standard output.
+    pub fn style(&self) -> Style<'_> {
+        Style { base: &self.folder, color: wants_color(&io::stdout()) }
+    }
+}
+
+fn wants_color(stream: &impl IsTerminal) -> bool {
+    let is_dumb = std::env::var_os("TERM").is_some_and(|term| term == "dumb");
+    stream.is_terminal() && !is_dumb && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+}
+
+/// Writes results to standard output. A reader that stops reading is no error.
+pub fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(), Failure> {
+    let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
+    match write(&mut out).and_then(|()| out.flush()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(Failure::new(format!("can't write the results: {error}")))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Writes a line to standard error.
+pub fn note(message: &str) {
+    // With standard error closed there is nobody to tell.
+    let _ = writeln!(io::stderr(), "{}", printable(message));
+}
+
+/// Why a job could not be done.
+pub struct Failure {
+    message: String,
+    location: Option<Location>,
+    help: Option<String>,
+}
+
+impl Failure {
+    pub fn new(message: impl Into<String>) -> Failure {
+        Failure { message: message.into(), location: None, help: None }
+    }
+
+    pub fn help(self, help: impl Into<String>) -> Failure {
+        Failure { help: Some(help.into()), ..self }
+    }
+
+    pub fn print(&self) {
+        let folder = std::env::current_dir().unwrap_or_default();
+        let style = Style { base: &folder, color: wants_color(&io::stderr()) };
+        let _ =
+            output::write_error(&mut io::stderr(), &self.message, self.location.as_ref(), self.help.as_deref(), style);
+    }
+}
+
+impl From<analysis::Error> for Failure {
+    fn from(error: analysis::Error) -> Failure {
+        match error {
+            analysis::Error::Config(ConfigError { location, message, help }) => Failure { message, location, help },
+            other => Failure::new(other.to_string()),
+        }
+    }
+}

@@ -1,0 +1,57 @@
+//! The command line.
+
+mod check;
+mod common;
+mod explain;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use common::{Failure, Session};
+
+const EXAMPLES: &str = "\
+Examples:
+  admitlint check                          Lint the current folder
+  admitlint check policies/ --fix          Apply the fixes that change no verdict
+  admitlint explain wildcard-kind          Show a rule's page
+
+Exit codes: 0 nothing to act on, 1 findings, 2 the job could not be done.";
+
+/// Linter and static analyzer for Kubernetes admission policy
+#[derive(Parser)]
+#[command(name = "admitlint", version, after_help = EXAMPLES)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    common: common::CommonArguments,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Check(check::CheckArguments),
+    Explain(explain::ExplainArguments),
+}
+
+/// How a command that did its job ends.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Verdict {
+    Clean,
+    Findings,
+}
+
+pub fn main() -> ExitCode {
+    let Arguments { command, common } = Arguments::parse();
+    let result = Session::new(&common).and_then(|session| match command {
+        Command::Check(arguments) => check::run(&session, &arguments),
+        Command::Explain(arguments) => explain::run(&arguments),
+    });
+    match result {
+        Ok(Verdict::Clean) => ExitCode::SUCCESS,
+        Ok(Verdict::Findings) => ExitCode::from(1),
+        Err(failure) => {
+            Failure::print(&failure);
+            ExitCode::from(2)
+        }
+    }
+}

@@ -1,0 +1,135 @@
+//! `lint.toml` and the target versions.
+
+mod error;
+mod paths;
+mod values;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+pub use error::ConfigError;
+pub use paths::PathPatterns;
+use serde::Deserialize;
+use toml::Spanned;
+pub use values::{Level, Version};
+
+use crate::source::{Severity, SourceFile};
+
+pub const FILE_NAME: &str = "lint.toml";
+
+/// Levels by the name of a rule or a group.
+pub type Levels = BTreeMap<Spanned<String>, Level>;
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Config {
+    /// `None` for the default settings.
+    #[serde(skip)]
+    pub file: Option<Arc<SourceFile>>,
+    pub exclude: PathPatterns,
+    #[serde(deserialize_with = "values::severity")]
+    pub fail_on: Option<Severity>,
+    pub system_namespaces: Vec<String>,
+    pub rules: Levels,
+    pub overrides: Vec<Override>,
+    pub exceptions: ExceptionSettings,
+    pub kyverno: EngineSettings,
+    pub gatekeeper: EngineSettings,
+    pub targets: Targets,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Override {
+    pub paths: PathPatterns,
+    pub rules: Levels,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct ExceptionSettings {
+    /// An annotation or label that holds the expiry, besides those that are recognised by their name.
+    pub expiry_key: Option<String>,
+    pub reason_key: Option<String>,
+    pub expiring_soon_days: u16,
+    pub max_days: u16,
+}
+
+impl Default for ExceptionSettings {
+    fn default() -> ExceptionSettings {
+        ExceptionSettings { expiry_key: None, reason_key: None, expiring_soon_days: 14, max_days: 366 }
+    }
+}
+
+/// How a policy engine is installed, for repositories that do not hold its configuration.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct EngineSettings {
+    pub namespace: Option<String>,
+    /// Replaces the namespaces that a default install skips.
+    pub skipped_namespaces: Option<Vec<String>>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Targets {
+    pub kyverno: Option<Version>,
+    pub kubernetes: Option<Version>,
+}
+
+impl Config {
+    pub fn parse(file: Arc<SourceFile>) -> Result<Config, ConfigError> {
+        if let Some(span) = file.malformed_at() {
+            return Err(ConfigError::new(&file, span.range(), "this is not UTF-8: save the file as UTF-8"));
+        }
+        match toml::from_str::<Config>(file.text()) {
+            Ok(config) => Ok(Config { file: Some(file), ..config }),
+            Err(error) => Err(ConfigError::from_toml(&file, &error)),
+        }
+    }
+
+    /// The path that patterns are matched against: from the configuration's folder, or else from the project's root.
+    pub fn relative<'a>(&self, path: &'a Path, root: &Path) -> &'a Path {
+        let folder = self.file.as_ref().and_then(|file| file.path().parent()).filter(|folder| path.starts_with(folder));
+        path.strip_prefix(folder.unwrap_or(root)).unwrap_or(path)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(text: &str) -> Result<Config, ConfigError> {
+        Config::parse(Arc::new(SourceFile::new("/lint.toml", text)))
+    }
+
+    #[test]
+    fn a_misspelt_key_gets_its_place_and_a_suggestion() {
+        let error = parse("[exceptions]\nmax_days = 3\n").unwrap_err();
+        assert_eq!(
+            (error.location.unwrap().start().line, error.help.as_deref()),
+            (2, Some("did you mean `max-days`?"))
+        );
+    }
+
+    #[test]
+    fn levels_and_versions_are_read_as_people_type_them() {
+        let config = parse("fail-on = 'Error'\n[rules]\na = 'WARN'\n[targets]\nkyverno = 'v1.17.1'\n").unwrap();
+        assert_eq!(config.fail_on, Some(Severity::Error));
+        assert_eq!(config.rules.values().collect::<Vec<_>>(), [&Level::On(Severity::Warning)]);
+        assert_eq!(config.targets.kyverno, Some(Version { minor: 17 }));
+    }
+
+    #[test]
+    fn a_version_written_as_a_number_is_ambiguous() {
+        assert!(parse("[targets]\nkubernetes = 1.30\n").unwrap_err().message.contains("in quotes"));
+    }
+
+    #[test]
+    fn patterns_follow_gitignore() {
+        let exclude = parse("exclude = ['vendor', './docs/**', '*.gen.yaml', '!keep.gen.yaml']").unwrap().exclude;
+        let excluded = ["a/vendor/b.yaml", "docs/a/b.yaml", "a/b.gen.yaml", "a/docs/b.yaml", "keep.gen.yaml"];
+        assert_eq!(excluded.map(|path| exclude.matches(Path::new(path))), [true, true, true, false, false]);
+    }
+}

@@ -1,0 +1,178 @@
+use super::expression::{Named, Program};
+use super::field::{Field, List, Names};
+use super::resources::{ResourceScope, exactly_or_all};
+use super::selector::{Labelled, Selector};
+use crate::kube::Operation;
+use crate::lang::Glob;
+use crate::scope::{Attribute, Scope, Truth};
+use crate::source::Text;
+use crate::yaml::Node;
+
+#[derive(Clone, Debug)]
+pub struct ConstraintTemplate {
+    pub spec: Node,
+    /// The kind of its constraints.
+    pub kind: Field<Text>,
+    pub parameters: Node,
+    pub rego: Option<Rego>,
+    pub cel: Option<TemplateCel>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Rego {
+    pub module: Node,
+    pub libraries: Node,
+    pub version_1: Truth,
+}
+
+#[derive(Clone, Debug)]
+pub struct TemplateCel {
+    pub conditions: List<Named>,
+    pub program: Program,
+}
+
+impl ConstraintTemplate {
+    pub fn read(spec: &Node) -> ConstraintTemplate {
+        let target = spec.get("targets").items().first().unwrap_or(spec.get("targets"));
+        let source = |engine| {
+            let mut code = target.get("code").items().iter();
+            code.find(|code| code.get("engine").as_str() == Some(engine)).map(|code| code.get("source"))
+        };
+        let rego = |source: &Node| Rego {
+            module: source.get("rego").clone(),
+            libraries: source.get("libs").clone(),
+            version_1: Field::word(source.get("version"), |version| Some(version == "v1")).or_default(false).into(),
+        };
+        ConstraintTemplate {
+            spec: spec.clone(),
+            kind: Field::name(spec.at("crd.spec.names.kind")),
+            parameters: spec.at("crd.spec.validation.openAPIV3Schema").clone(),
+            rego: (!target.get("rego").is_absent()).then_some(target).or(source("Rego")).map(rego),
+            cel: source("K8sNativeValidation").map(|source| TemplateCel {
+                conditions: List::maps(source.get("matchConditions"), Named::read),
+                program: Program::read(source, "validations"),
+            }),
+        }
+    }
+
+    /// Where, and for whom, the template's logic can find a violation.
+    pub fn failing(&self) -> Scope {
+        let decides_by_placement = |source: &Node| {
+            let mut lines =
+                source.as_str().unwrap_or_default().lines().filter(|line| !line.trim_start().starts_with('#'));
+            let reads = |line: &str| [".namespace", "\"namespace\"", "userInfo"].iter().any(|name| line.contains(name));
+            lines.any(|line| reads(line) && !line.contains("sprintf") && !line.contains("data.inventory"))
+        };
+        match (&self.cel, &self.rego) {
+            (Some(cel), _) => cel.conditions.conditions_scope().intersect(cel.program.failing()),
+            (None, Some(rego))
+                if decides_by_placement(&rego.module) || rego.libraries.children().any(decides_by_placement) =>
+            {
+                Scope::Unknown
+            }
+            (None, _) => Scope::Content,
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Constraint {
+    pub spec: Node,
+    pub kinds: List<KindGroup>,
+    pub resource_scope: Field<ResourceScope>,
+    pub namespaces: Names,
+    pub excluded_namespaces: Names,
+    pub namespace_selector: Selector,
+    pub label_selector: Selector,
+    pub name: Field<Text>,
+    pub action: Field<Text>,
+}
+
+#[derive(Clone, Debug)]
+pub struct KindGroup {
+    pub node: Node,
+    pub groups: Names,
+    pub kinds: Names,
+}
+
+impl Constraint {
+    pub fn read(spec: &Node) -> Constraint {
+        let matching = spec.get("match");
+        let kinds = |node: &Node| KindGroup {
+            node: node.clone(),
+            groups: Names::names(node.get("apiGroups")),
+            kinds: Names::names(node.get("kinds")),
+        };
+        Constraint {
+            spec: spec.clone(),
+            kinds: List::maps(matching.get("kinds"), kinds),
+            resource_scope: ResourceScope::read(matching.get("scope")),
+            namespaces: Names::names(matching.get("namespaces")),
+            excluded_namespaces: Names::names(matching.get("excludedNamespaces")),
+            namespace_selector: Selector::read(matching.get("namespaceSelector")),
+            label_selector: Selector::read(matching.get("labelSelector")),
+            name: Field::name(matching.get("name")),
+            action: Field::name(spec.get("enforcementAction")),
+        }
+    }
+
+    /// The requests that it is evaluated on, given that Gatekeeper's chart registers only CREATE and UPDATE.
+    pub fn scope(&self) -> Scope {
+        let in_namespace = |name: &str| Scope::fits(Attribute::Namespace, name);
+        let namespaces = self.namespaces.any_if_set(|name| in_namespace(name));
+        Scope::all([
+            self.kinds.any_if_set(|entry| {
+                let groups = entry.groups.any_if_set(|group| exactly_or_all(Attribute::Group, group));
+                groups.intersect(entry.kinds.any_if_set(|kind| exactly_or_all(Attribute::Kind, kind)))
+            }),
+            self.resource_scope.scope(Scope::Everything, ResourceScope::scope),
+            in_namespace("").union(namespaces.subtract(self.excluded_namespaces.any(|name| in_namespace(name)))),
+            self.namespace_selector.namespace_scope(),
+            self.label_selector.scope(Labelled::Object, Glob::exact),
+            self.name.scope(Scope::Everything, |name| Scope::fits(Attribute::Name, name)),
+            Scope::operations(&[Operation::Create, Operation::Update]),
+        ])
+    }
+
+    pub fn denies(&self) -> Truth {
+        let denies_at_admission = |scoped: &Node| {
+            let at_admission = |point: &Node| {
+                matches!(point.get("name").as_str(), Some("*" | "validation.gatekeeper.sh" | "vap.k8s.io"))
+            };
+            scoped.get("action").as_str() == Some("deny")
+                && scoped.get("enforcementPoints").items().iter().any(at_admission)
+        };
+        let scoped = self.spec.get("scopedEnforcementActions");
+        match (&self.action, self.action.as_str()) {
+            (Field::Absent, _) | (_, Some("deny")) => Truth::Yes,
+            (_, Some("scoped")) if scoped.is_fully_known() => scoped.items().iter().any(denies_at_admission).into(),
+            (_, Some("scoped") | None) => Truth::Unknown,
+            _ => Truth::No,
+        }
+    }
+}
+
+/// Gatekeeper's Config.
+#[derive(Clone, Debug)]
+pub struct GatekeeperConfig {
+    /// The requests that its webhook lets through unseen.
+    pub skipped: Scope,
+    /// The kinds that it copies into `data.inventory`.
+    pub synced: List<Field<Text>>,
+}
+
+impl GatekeeperConfig {
+    pub fn read(spec: &Node) -> GatekeeperConfig {
+        let skipped = |entry: &Node| {
+            let processes = Names::names(entry.get("processes"));
+            let namespaces =
+                Names::names(entry.get("excludedNamespaces")).any(|name| Scope::fits(Attribute::Namespace, name));
+            namespaces.intersect(Scope::when(processes.has(|process| matches!(process.as_str(), "*" | "webhook"))))
+        };
+        let synced = if spec.entry("gvks").is_some() { spec.get("gvks") } else { spec.at("sync.syncOnly") };
+        GatekeeperConfig {
+            skipped: List::maps(spec.get("match"), skipped).any(Scope::clone),
+            synced: List::maps(synced, |entry| Field::name(entry.get("kind"))),
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! The copies of Pod rules that Kyverno makes for controllers.
+
+use super::{Body, Filter, Match, Patch, Rule, Side};
+use crate::kube::POD_CONTROLLERS;
+use crate::model::Meta;
+use crate::model::field::{Field, List};
+use crate::scope::{Attribute, Scope};
+use crate::source::{Span, Spanned, Text};
+
+pub const AUTOGEN_ANNOTATION: &str = "pod-policies.kyverno.io/autogen-controllers";
+
+#[derive(Clone, Debug)]
+pub enum Autogen {
+    /// The controller kinds that get copies.
+    On(Vec<Text>),
+    Off(Spanned<AutogenBlocker>),
+    Unknown,
+}
+
+/// What turns autogen off for a whole policy.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AutogenBlocker {
+    Annotation,
+    GenerateOrJsonPatch,
+    /// A filter with names, a selector or annotations.
+    ObjectFilter,
+    /// Pod beside another kind in one list.
+    MixedKinds,
+    NoPodKind,
+}
+
+#[derive(Clone, Debug)]
+pub struct RuleCopy {
+    pub name: Option<Text>,
+    pub kinds: Vec<Text>,
+}
+
+/// The names that a rule's two copies have, the CronJob one second.
+pub fn copy_names(rule: &str) -> [Text; 2] {
+    ["autogen-", "autogen-cronjob-"].map(|prefix| {
+        let name = format!("{prefix}{rule}");
+        name[..name.floor_char_boundary(63)].into()
+    })
+}
+
+fn filters(rule: &Rule) -> impl Iterator<Item = &Filter> {
+    rule.matches.filters.iter().chain(rule.excludes.filters.iter())
+}
+
+fn blocker(rule: &Rule) -> Option<Spanned<AutogenBlocker>> {
+    let at = |value, span| Some(Spanned { value, span });
+    let has_json_patch = |patch: &Patch| match patch {
+        Patch::Foreach(entries) => entries.iter().any(|entry| matches!(entry.body, Patch::Json(_))),
+        _ => matches!(patch, Patch::Json(_)),
+    };
+    match &rule.body {
+        Body::Generate(_) => return at(AutogenBlocker::GenerateOrJsonPatch, rule.node.key_span("generate")),
+        Body::Mutate(mutate) if has_json_patch(&mutate.patch) => {
+            return at(AutogenBlocker::GenerateOrJsonPatch, rule.node.key_span("mutate"));
+        }
+        _ => {}
+    }
+    filters(rule).find_map(|filter| {
+        let resources = filter.node.get("resources");
+        let is_set =
+            |key: &&str| resources.get(key).is_present() && !(resources.get(key).is_list() && filter.names.is_empty());
+        match ["name", "names", "selector", "annotations"].into_iter().find(is_set) {
+            Some(key) => at(AutogenBlocker::ObjectFilter, resources.key_span(key)),
+            None if filter.kinds.len() > 1 && has_pod(filter) => at(AutogenBlocker::MixedKinds, filter.kinds.span),
+            None => None,
+        }
+    })
+}
+
+fn has_pod(filter: &Filter) -> bool {
+    filter.kinds.iter().any(|kind| kind.is_pod())
+}
+
+impl Autogen {
+    pub(super) fn of(rules: &List<Rule>, meta: &Meta) -> Autogen {
+        let annotation = meta.annotations.value(AUTOGEN_ANNOTATION);
+        if let Some(none) = annotation.known().filter(|value| value.value == "none") {
+            return Autogen::Off(Spanned { value: AutogenBlocker::Annotation, span: none.span });
+        }
+        if let Some(blocker) = rules.iter().filter(|rule| !rule.node.conditional).find_map(blocker) {
+            return Autogen::Off(blocker);
+        }
+        let is_certain = |rule: &Rule| {
+            let is_read = |matching: &Match| matching.filters.complete;
+            is_read(&rule.matches)
+                && is_read(&rule.excludes)
+                && !matches!(rule.body, Body::Unread)
+                && filters(rule).all(|filter| filter.kinds.complete && filter.is_for_any_object())
+        };
+        let mut kinds = rules.iter().flat_map(filters).flat_map(|filter| filter.kinds.iter());
+        match annotation {
+            _ if !rules.complete || !rules.iter().all(is_certain) => Autogen::Unknown,
+            _ if !kinds.any(|kind| kind.text == "Pod" || POD_CONTROLLERS.contains(&kind.text.as_str())) => {
+                Autogen::Off(Spanned { value: AutogenBlocker::NoPodKind, span: Span::EMPTY })
+            }
+            Field::Unknown => Autogen::Unknown,
+            Field::Absent => Autogen::On(POD_CONTROLLERS.map(Text::from).to_vec()),
+            Field::Known(list) => Autogen::On(list.split(',').map(Text::from).collect()),
+        }
+    }
+
+    /// The copies that a rule certainly gets.
+    pub fn copies(&self, rule: &Rule) -> Vec<RuleCopy> {
+        let Autogen::On(controllers) = self else { return Vec::new() };
+        let mut excluded = rule.excludes.kinds().peekable();
+        if !rule.matches.filters.iter().any(has_pod) || excluded.peek().is_some() && !excluded.any(|kind| kind.is_pod())
+        {
+            return Vec::new();
+        }
+        let names = rule.name.as_str().map(copy_names).map_or([None, None], |names| names.map(Some));
+        let (cron_jobs, others) = controllers.iter().cloned().partition(|kind| kind == "CronJob");
+        let copies = names.into_iter().zip([others, cron_jobs]).map(|(name, kinds)| RuleCopy { name, kinds });
+        copies.filter(|copy| !copy.kinds.is_empty()).collect()
+    }
+}
+
+impl RuleCopy {
+    pub fn is_for_cron_jobs(&self) -> bool {
+        self.kinds == ["CronJob"]
+    }
+
+    /// The copy's `match` less its `exclude`.
+    pub fn selected(&self, rule: &Rule) -> Scope {
+        let kinds = Scope::any(self.kinds.iter().map(|kind| Scope::equals(Attribute::Kind, kind)));
+        let kinds = kinds.intersect(Scope::equals(Attribute::Subresource, ""));
+        let copied = |filter: &Filter| match has_pod(filter) || self.is_for_cron_jobs() && !filter.kinds.is_unset() {
+            true => filter.scope_for(kinds.clone(), Side::Policy),
+            false => filter.scope(Side::Policy),
+        };
+        rule.matches.scope_with(copied).subtract(rule.excludes.scope_with(copied))
+    }
+}

@@ -1,0 +1,19 @@
+//! A typed AST for each dialect, each of which lowers its matching to a scope.
+
+pub mod apiserver;
+pub mod cel_policy;
+mod document;
+pub mod expression;
+pub mod field;
+pub mod gatekeeper;
+pub mod kustomization;
+pub mod kyverno;
+pub mod pod_security;
+pub mod resources;
+pub mod selector;
+mod subject;
+mod symbol;
+pub mod webhook;
+
+pub use document::{Document, Header, Meta, Object};
+pub use symbol::{Family, Symbol};
