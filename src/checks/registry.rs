@@ -8,7 +8,7 @@ pub struct Rule {
     pub severity: Severity,
     /// Its page in `rules/`.
     pub page: &'static str,
-    /// `None` for the rules about a file as a whole, which the runner reports itself.
+    /// `None` for the rules that are about a file or a change, not about one document.
     pub(super) check: Option<fn(&mut Context)>,
 }
 
@@ -38,6 +38,10 @@ rules! {
     "suppressions" {
         "invalid-suppression" Warning,
         "unused-suppression" Warning,
+    }
+    "gate" {
+        "gate-loosened" Advice,
+        "stale-baseline-entry" Advice,
     }
     "availability" {
         "wildcard-kind" Warning => availability::wildcard::wildcard_kind,

@@ -3,6 +3,8 @@
 mod check;
 mod common;
 mod explain;
+mod review;
+mod server;
 
 use std::process::ExitCode;
 
@@ -31,6 +33,8 @@ struct Arguments {
 enum Command {
     Check(check::CheckArguments),
     Explain(explain::ExplainArguments),
+    Review(review::ReviewArguments),
+    Server(server::ServerArguments),
 }
 
 /// How a command that did its job ends.
@@ -45,6 +49,8 @@ pub fn main() -> ExitCode {
     let result = Session::new(&common).and_then(|session| match command {
         Command::Check(arguments) => check::run(&session, &arguments),
         Command::Explain(arguments) => explain::run(&arguments),
+        Command::Review(arguments) => review::run(&session, &arguments),
+        Command::Server(arguments) => server::run(&session, &arguments),
     });
     match result {
         Ok(Verdict::Clean) => ExitCode::SUCCESS,

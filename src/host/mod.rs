@@ -1,6 +1,7 @@
 //! The machine: its disk, its clock and its programs.
 
 mod disk;
+pub mod git;
 
 pub use disk::{Disk, ReplaceError, read_limited, replace};
 

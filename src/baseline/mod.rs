@@ -1,0 +1,1 @@
+//! Tells new findings from old ones.
