@@ -1,5 +1,6 @@
 //! From paths to findings: finds each path's project, loads it and runs the rules.
 
+mod render;
 mod roots;
 mod workspace;
 
@@ -7,6 +8,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use jiff::civil::Date;
+pub use render::RenderOptions;
 pub use roots::Roots;
 pub use workspace::{Workspace, load, scan};
 
@@ -31,11 +33,19 @@ pub struct Options {
     /// Versions that win over those in `lint.toml`.
     pub targets: Targets,
     pub today: Date,
+    /// Set by `--render`.
+    pub render: Option<RenderOptions>,
 }
 
 impl Options {
     pub fn on(today: Date) -> Options {
-        Options { config: ConfigChoice::Nearest, selection: Selection::default(), targets: Targets::default(), today }
+        Options {
+            config: ConfigChoice::Nearest,
+            selection: Selection::default(),
+            targets: Targets::default(),
+            today,
+            render: None,
+        }
     }
 }
 
@@ -46,6 +56,8 @@ pub enum Error {
     Config(#[from] ConfigError),
     #[error("can't read {}: {error}", path.display())]
     Read { path: PathBuf, error: ReadError },
+    #[error("{0}")]
+    Render(String),
 }
 
 #[derive(Clone, Debug, Default)]

@@ -15,7 +15,9 @@ pub struct Workspace {
     pub unreadable: Vec<(PathBuf, ReadError)>,
     /// Whether the paths take in the whole project.
     pub is_whole: bool,
-    paths: Vec<PathBuf>,
+    pub(super) paths: Vec<PathBuf>,
+    /// All of the project, where rendering had to read it.
+    pub(super) rendered_project: Option<Vec<Arc<Manifest>>>,
 }
 
 /// Reads files, and keeps those that have to do with admission or could not be read.
@@ -52,7 +54,14 @@ pub fn load(files: &dyn Files, paths: &[PathBuf], options: &Options) -> Result<V
             let settings = roots.settings(&root)?;
             workspaces.insert(
                 root.clone(),
-                Workspace { settings, manifests: Vec::new(), unreadable: Vec::new(), is_whole, paths: paths.to_vec() },
+                Workspace {
+                    settings,
+                    manifests: Vec::new(),
+                    unreadable: Vec::new(),
+                    is_whole,
+                    paths: paths.to_vec(),
+                    rendered_project: None,
+                },
             );
         }
         Ok((root.clone(), workspaces[&root].settings.clone()))
@@ -85,6 +94,9 @@ pub fn load(files: &dyn Files, paths: &[PathBuf], options: &Options) -> Result<V
             Err(failure) => workspace.unreadable.push(failure),
         }
     }
+    if let Some(render) = &options.render {
+        workspaces.values_mut().try_for_each(|workspace| workspace.render(files, render))?;
+    }
     Ok(workspaces.into_values().collect())
 }
 
@@ -96,8 +108,10 @@ impl Workspace {
             self.paths.iter().any(is_under) && !settings.is_excluded(file)
         };
         let read_project = || self.read_project(files);
-        let catalog =
-            if self.is_whole { Catalog::Read(self.manifests.clone()) } else { Catalog::Unread(&read_project) };
+        let catalog = match self.rendered_project.as_ref().or(self.is_whole.then_some(&self.manifests)) {
+            Some(manifests) => Catalog::Read(manifests.clone()),
+            None => Catalog::Unread(&read_project),
+        };
         let targets: Vec<Arc<Manifest>> =
             self.manifests.iter().filter(|manifest| manifest.is_checkable()).cloned().collect();
         let site = Site { root: &settings.root, files, is_checked: &is_checked };
@@ -108,8 +122,12 @@ impl Workspace {
         answers.into_iter().map(|answer| answer.value).chain(unreadable).collect()
     }
 
+    pub(super) fn is_under_paths(&self, path: &Path) -> bool {
+        self.paths.iter().any(|named| path.starts_with(named))
+    }
+
     /// Every manifest of the project, less those of the projects nested in it.
-    fn read_project(&self, files: &dyn Files) -> Vec<Arc<Manifest>> {
+    pub(super) fn read_project(&self, files: &dyn Files) -> Vec<Arc<Manifest>> {
         let mut listed = files.list(&self.settings.root);
         listed.retain(|file| !self.settings.is_excluded(file));
         let options = Options::on(self.settings.today);

@@ -42,6 +42,9 @@ pub fn check_file<'a>(
         for mut finding in context.findings {
             finding.fix.take_if(|fix| fix.edits.iter().any(|edit| is_off_limits(edit, document, &parsed.actions)));
             fingerprint::identify(&mut finding, document);
+            if parsed.is_rendered {
+                finding.message += &format!(" (in the rendered {})", document.id());
+            }
             findings.push(finding);
         }
     }

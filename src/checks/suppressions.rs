@@ -74,6 +74,7 @@ fn is_certainly_unused(manifest: &Manifest, levels: &FileLevels, name: &str) -> 
     let mut named = super::RULES.iter().filter(|rule| rule.id == name || rule.group == name);
     parsed.problems.is_empty()
         && !parsed.is_template
+        && !parsed.is_rendered
         && named.all(|rule| levels.level(rule.id, rule.group) != Some(Level::Off))
 }
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use jiff::civil::Date;
 
-use crate::analysis::{self, ConfigChoice, Options};
+use crate::analysis::{self, ConfigChoice, Options, RenderOptions};
 use crate::config::{ConfigError, Targets, Version};
 use crate::host::{self, Disk};
 use crate::output::{self, Style, printable};
@@ -29,6 +29,15 @@ pub struct CommonArguments {
     /// The Kubernetes release that the policies are for
     #[arg(long, global = true, value_name = "X.Y")]
     kubernetes_version: Option<Version>,
+    /// Run helm and kustomize, and judge what they print
+    #[arg(long, global = true)]
+    render: bool,
+    /// A values file for every chart
+    #[arg(long, global = true, value_name = "FILE", requires = "render")]
+    values: Vec<PathBuf>,
+    /// A kustomization to build [default: those that no other one builds on]
+    #[arg(long, global = true, value_name = "FOLDER", requires = "render")]
+    overlay: Vec<PathBuf>,
 }
 
 pub struct Session {
@@ -49,9 +58,13 @@ impl Session {
             None => ConfigChoice::Nearest,
         };
         let targets = Targets { kyverno: arguments.kyverno_version, kubernetes: arguments.kubernetes_version };
+        let absolute = |paths: &[PathBuf]| paths.iter().map(|path| normalize(&folder.join(path))).collect();
+        let render = arguments
+            .render
+            .then(|| RenderOptions { values: absolute(&arguments.values), overlays: absolute(&arguments.overlay) });
         Ok(Session {
             folder,
-            options: Options { config, targets, ..Options::on(arguments.today.unwrap_or_else(host::today)) },
+            options: Options { config, targets, render, ..Options::on(arguments.today.unwrap_or_else(host::today)) },
         })
     }
 

@@ -5,7 +5,7 @@ mod paths;
 mod values;
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use error::ConfigError;
@@ -37,6 +37,24 @@ pub struct Config {
     pub kyverno: EngineSettings,
     pub gatekeeper: EngineSettings,
     pub targets: Targets,
+    pub render: RenderSettings,
+}
+
+/// What `--render` builds. Nothing here makes a run render.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct RenderSettings {
+    pub overlays: Vec<PathBuf>,
+    pub charts: Vec<ChartRelease>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ChartRelease {
+    pub path: PathBuf,
+    #[serde(default)]
+    pub values: Vec<PathBuf>,
+    pub namespace: Option<String>,
 }
 
 #[derive(Debug, Deserialize)]

@@ -5,7 +5,7 @@ use std::sync::{Arc, mpsc};
 
 use ignore::{WalkBuilder, WalkState};
 
-use crate::source::{EntryKind, Files, MAX_FILE_BYTES, ReadError, SourceFile, is_manifest_path};
+use crate::source::{EntryKind, Files, MAX_FILE_BYTES, ReadError, RenderJob, Rendered, SourceFile, is_manifest_path};
 
 pub struct Disk;
 
@@ -67,6 +67,10 @@ impl Files for Disk {
         }
         let bytes = read_limited(File::open(path).map_err(read_error)?, metadata.len())?;
         Ok(Arc::new(SourceFile::decode(path, &bytes)))
+    }
+
+    fn render(&self, job: &RenderJob) -> Result<Vec<Rendered>, String> {
+        super::render::render(job)
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod disk;
 pub mod git;
+mod render;
 
 pub use disk::{Disk, ReplaceError, read_limited, replace};
 

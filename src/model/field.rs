@@ -49,9 +49,9 @@ impl<T> Field<T> {
         matches!(self, Field::Unknown)
     }
 
-    /// This field, or the other if this one is absent.
+    /// Of two spellings of a setting, which may not both be used, the one that is.
     pub fn or(self, other: Field<T>) -> Field<T> {
-        if self.is_absent() { other } else { self }
+        if self.is_absent() || self.is_unknown() && other.known().is_some() { other } else { self }
     }
 
     /// `absent` without a value, and what `lower` makes of a known one.

@@ -78,6 +78,11 @@ impl Document {
         }
     }
 
+    /// What its name may turn out as once a template or a kustomization is through with it.
+    pub fn name_pattern(&self) -> Glob {
+        pattern_of(self.written_name())
+    }
+
     fn symbol(&self, family: Family, name: &Field<Text>, span: Span) -> Option<Symbol> {
         match name {
             Field::Absent => None,

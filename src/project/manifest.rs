@@ -25,6 +25,8 @@ pub struct Parsed {
     pub actions: Vec<Span>,
     pub is_template: bool,
     pub suppressions: Vec<Suppression>,
+    /// The documents are what Helm or Kustomize made of the file.
+    pub is_rendered: bool,
 }
 
 impl Manifest {
@@ -34,6 +36,13 @@ impl Manifest {
         topics
             .is_relevant()
             .then(|| Arc::new(Manifest { source, topics, parsed: OnceLock::new(), has_unknown_names: OnceLock::new() }))
+    }
+
+    /// A source file that stands for the documents that were rendered from it.
+    pub fn rendered(source: Arc<SourceFile>, renderings: &[Arc<Manifest>]) -> Arc<Manifest> {
+        let topics = renderings.iter().fold(Topics::default(), |all, rendering| all.with(rendering.topics));
+        let parsed = super::rendered::parsed(&source, &parse(&source), renderings);
+        Arc::new(Manifest { source, topics, parsed: parsed.into(), has_unknown_names: true.into() })
     }
 
     pub fn path(&self) -> &Path {
@@ -83,6 +92,7 @@ fn parse(file: &Arc<SourceFile>) -> Parsed {
         actions: stream.actions,
         is_template: stream.is_template,
         suppressions,
+        is_rendered: false,
     };
     for tree in stream.trees {
         unwrap::collect(file, tree, &mut parsed);

@@ -7,6 +7,7 @@ mod gates;
 mod manifest;
 mod overlay;
 mod patch;
+mod rendered;
 mod settle;
 mod suppression;
 mod topics;
@@ -19,6 +20,7 @@ use std::sync::{Arc, OnceLock};
 
 pub use gates::{Engine, Gate};
 pub use manifest::{Manifest, Parsed};
+pub use overlay::top_kustomizations;
 pub use settle::{Answer, Catalog, Site, parallel_map, settle};
 pub use suppression::{MARKER as SUPPRESSION_MARKER, Suppression};
 pub use topics::{Demand, Topic};

@@ -97,7 +97,7 @@ impl<'a> Overlays<'a> {
     /// A manifest's documents: partial if it is a patch, and else without what the layers above it change.
     pub fn documents_of(&self, manifest: &Manifest) -> Vec<Arc<Document>> {
         let (path, documents) = (manifest.path(), &manifest.parsed().documents);
-        if self.layers.is_empty() {
+        if self.layers.is_empty() || manifest.parsed().is_rendered {
             return documents.clone();
         }
         if let Some(source) =
@@ -198,6 +198,42 @@ impl<'a> Overlays<'a> {
         let stream = yaml::parse(file.text(), &|root| !root.is_absent());
         stream.problems.is_empty().then_some((file, stream.trees))
     }
+}
+
+/// The folders of the kustomizations to build so that each wanted policy is seen as it is deployed: those that no
+/// other one builds on. A wanted kustomization counts as its own top unless another wanted one builds on it.
+pub fn top_kustomizations(
+    site: Site,
+    manifests: &[Arc<Manifest>],
+    is_wanted: &dyn Fn(&Path) -> bool,
+) -> BTreeSet<PathBuf> {
+    let overlays = Overlays::new(site, manifests);
+    let is_buildable =
+        |layer: &&Layer| layer.kustomization.source_path.is_none() && layer.document.header.kind != "Component";
+    let users = |layer: &Layer| {
+        overlays
+            .users
+            .get(&layer.folder)
+            .into_iter()
+            .flatten()
+            .map(|&index| &overlays.layers[index])
+            .collect::<Vec<_>>()
+    };
+    let mut tops = BTreeSet::new();
+    for policy in manifests.iter().filter(|manifest| manifest.holds_policy()) {
+        let mut above: Vec<&Layer> = overlays
+            .layers_above(policy.path())
+            .into_iter()
+            .map(|index| &overlays.layers[index])
+            .filter(is_buildable)
+            .collect();
+        let has_wanted_layer = above.iter().any(|layer| is_wanted(&layer.folder));
+        let counts =
+            |layer: &&Layer| if has_wanted_layer { is_wanted(&layer.folder) } else { is_wanted(policy.path()) };
+        above.retain(|layer| counts(layer) && !users(layer).iter().any(|user| is_buildable(user) && counts(user)));
+        tops.extend(above.into_iter().map(|layer| layer.folder.clone()));
+    }
+    tops
 }
 
 /// Stands for a patch whose content is not known: it replaces everything that decides a verdict.

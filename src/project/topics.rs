@@ -151,6 +151,10 @@ impl Topics {
         topics
     }
 
+    pub fn with(self, other: Topics) -> Topics {
+        Topics { set: self.set | other.set, holds_policy: self.holds_policy || other.holds_policy }
+    }
+
     fn add(&mut self, topic: Topic) {
         self.set |= 1 << topic as u16;
     }

@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
-use super::SourceFile;
+use super::{RenderJob, Rendered, SourceFile};
 
 /// The largest file that is read.
 pub const MAX_FILE_BYTES: u64 = 256 * 1024 * 1024;
@@ -33,6 +33,11 @@ pub trait Files: Sync {
     fn list(&self, folder: &Path) -> Vec<PathBuf>;
 
     fn read(&self, path: &Path) -> Result<Arc<SourceFile>, ReadError>;
+
+    /// Builds a chart or a kustomization from these files. The error is the tool's own message.
+    fn render(&self, _job: &RenderJob) -> Result<Vec<Rendered>, String> {
+        Err("these files can't be rendered".to_owned())
+    }
 }
 
 /// Whether a file found in a folder is read, judging by its name.
@@ -118,5 +123,9 @@ impl Files for MemoryFiles<'_> {
             Some(file) => Ok(file.clone()),
             None => self.below.ok_or(ReadError::Missing)?.read(path),
         }
+    }
+
+    fn render(&self, job: &RenderJob) -> Result<Vec<Rendered>, String> {
+        self.below.ok_or("files in memory can't be rendered")?.render(job)
     }
 }

@@ -4,6 +4,7 @@ mod edit;
 mod file;
 mod files;
 mod finding;
+mod render;
 mod span;
 pub mod words;
 
@@ -11,6 +12,7 @@ pub use edit::{Edit, Fix, Safety};
 pub use file::{Position, SourceFile};
 pub use files::{EntryKind, Files, MAX_FILE_BYTES, MemoryFiles, ReadError, is_manifest_path, normalize, slash_path};
 pub use finding::{Finding, Location, Related, Severity};
+pub use render::{RenderJob, Rendered};
 pub use span::{Span, Spanned};
 
 /// Text that is stored inline when it is short, as most keys and names are.

@@ -6,7 +6,7 @@ use crate::model::field::Names;
 use crate::model::kyverno::{Exception, Filter, Form, Side};
 use crate::model::{Family, Object};
 use crate::scope::{Attribute, Bag, Scope, Test};
-use crate::source::words::{and_list, code};
+use crate::source::words::{and_list, code, or_list};
 use crate::source::{Edit, Fix, Safety, Span};
 
 /// A name that no exception lists.
@@ -60,7 +60,7 @@ fn named(scope: &Scope, attribute: Attribute) -> Vec<String> {
 /// What is exempt, and what to add.
 fn describe(breadth: Breadth, scope: &Scope) -> (String, &'static str) {
     let listed = |attribute| Some(named(scope, attribute)).filter(|it| !it.is_empty());
-    let kinds = listed(Attribute::Kind).map_or("resource".to_owned(), and_list);
+    let kinds = listed(Attribute::Kind).map_or("resource".to_owned(), or_list);
     let quoted = |values: Vec<String>| and_list(values.into_iter().map(code));
     match breadth {
         Breadth::Cluster => {
@@ -77,8 +77,9 @@ fn describe(breadth: Breadth, scope: &Scope) -> (String, &'static str) {
             )
         }
         Breadth::AnyNamespace => {
-            let which = listed(Attribute::Name)
-                .map_or("that carries these labels".to_owned(), |names| format!("named {}", quoted(names)));
+            let which = listed(Attribute::Name).map_or("that carries these labels".to_owned(), |names| {
+                format!("named {}", or_list(names.into_iter().map(code)))
+            });
             (
                 format!("any {kinds} {which} in every namespace, so anyone who can create one can use it"),
                 "name the namespace too: the exception's own namespace does not limit it",
