@@ -1,5 +1,9 @@
+pub(super) mod reports;
+
 use std::io;
 use std::path::{Path, PathBuf};
+
+use reports::ReportArguments;
 
 use super::Verdict;
 use super::common::{Failure, Session, note, print};
@@ -7,7 +11,7 @@ use crate::analysis::{self, Options, Report};
 use crate::checks::Selection;
 use crate::fix::{self, Change};
 use crate::host::{self, Disk};
-use crate::output::{self, Format};
+use crate::output;
 use crate::source::words::count;
 use crate::source::{MemoryFiles, Safety, Severity, SourceFile};
 
@@ -28,9 +32,8 @@ pub struct CheckArguments {
     /// Check standard input as if it were this file
     #[arg(long, value_name = "PATH")]
     stdin_filename: Option<PathBuf>,
-    /// How to print the findings
-    #[arg(long, value_enum, default_value_t = Format::Human)]
-    format: Format,
+    #[command(flatten)]
+    reports: ReportArguments,
     /// Run only these rules or groups
     #[arg(long, value_name = "RULE", value_delimiter = ',')]
     select: Vec<String>,
@@ -50,7 +53,7 @@ pub struct CheckArguments {
     #[arg(long, help_heading = "Fixes")]
     unsafe_fixes: bool,
     /// Print the fixes as a diff and change nothing; exit with 1 if there are any
-    #[arg(long, help_heading = "Fixes", conflicts_with = "format")]
+    #[arg(long, help_heading = "Fixes", conflicts_with_all = ["format", "output"])]
     diff: bool,
 }
 
@@ -105,7 +108,8 @@ pub fn run(session: &Session, arguments: &CheckArguments) -> Result<Verdict, Fai
         return Ok(if changes.is_empty() { Verdict::Clean } else { Verdict::Findings });
     }
     store(session, &changes)?;
-    print(|out| output::write(out, arguments.format, &report, session.style()))?;
+    arguments.reports.print(session, &report)?;
+    arguments.reports.write_files(session, &report)?;
     let verdict = verdict(&report, arguments.fail_on);
     // The process is about to end, and freeing each finding first would only delay that.
     std::mem::forget(report);

@@ -10,10 +10,11 @@ use codespan_reporting::files::{self, Files};
 use codespan_reporting::term::termcolor::Buffer;
 use codespan_reporting::term::{self, Config};
 
-use super::{Style, printable, redacted};
+use super::{Style, printable, redacted, totals};
 use crate::analysis::Report;
+use crate::baseline::GATE_LOOSENED;
 use crate::project::parallel_map;
-use crate::source::words::{and_list, count};
+use crate::source::words::count;
 use crate::source::{Finding, Location, Position, Safety, Severity, SourceFile};
 
 /// A longer line, such as a whole file of JSON, is named but not shown.
@@ -93,7 +94,7 @@ fn buffer(style: Style) -> Buffer {
 }
 
 /// Each line gets the bullet, so that none starts with users' text.
-fn help_notes(help: Option<&str>) -> impl Iterator<Item = String> {
+pub(super) fn help_notes(help: Option<&str>) -> impl Iterator<Item = String> {
     let lines = help.into_iter().flat_map(str::lines).enumerate();
     lines.map(|(index, line)| format!("{} {}", if index == 0 { "help:" } else { "     " }, printable(line)))
 }
@@ -148,20 +149,14 @@ fn write_summary(out: &mut dyn Write, report: &Report) -> io::Result<()> {
         *by_rule.entry((&finding.rule, finding.severity)).or_default() += 1;
     }
     let mut rows: Vec<_> = by_rule.into_iter().collect();
-    rows.sort_by_key(|&((_, severity), total)| std::cmp::Reverse((total, severity)));
+    rows.sort_by_key(|&((rule, severity), total)| std::cmp::Reverse((rule == GATE_LOOSENED, total, severity)));
+    if rows.first().is_some_and(|((rule, _), _)| *rule == GATE_LOOSENED) {
+        writeln!(out, "This change loosens the gate that checks it.\n")?;
+    }
     for ((rule, severity), total) in &rows {
         writeln!(out, "{total:>5}  {severity:<7}  {}", printable(rule))?;
     }
-    let totals =
-        [(Severity::Error, "error"), (Severity::Warning, "warning")].map(|(it, noun)| (report.count(it), noun));
-    let advice = Some(report.count(Severity::Advice)).filter(|total| *total > 0).map(|total| format!("{total} advice"));
-    let found: Vec<String> = totals
-        .into_iter()
-        .filter(|(total, _)| *total > 0)
-        .map(|(total, noun)| count(total, noun))
-        .chain(advice)
-        .collect();
-    let (gap, found) = if found.is_empty() { ("", "no findings".to_owned()) } else { ("\n", and_list(found)) };
+    let (gap, found) = (if rows.is_empty() { "" } else { "\n" }, totals(report));
     writeln!(out, "{gap}Checked {} in {}: {found}.", count(report.documents, "document"), count(report.files, "file"))?;
     if report.unchecked_templates > 0 {
         writeln!(out, "{} could not be read without rendering.", count(report.unchecked_templates, "template"))?;

@@ -87,7 +87,12 @@ pub fn write(out: &mut dyn Write, report: &Report, style: Style) -> io::Result<(
         unchecked_templates: report.unchecked_templates,
     };
     let findings = report.findings.iter().map(|finding| json_finding(finding, style)).collect();
-    let mut text = serde_json::to_vec_pretty(&JsonReport { version: 1, findings, summary })?;
-    text.push(b'\n');
-    out.write_all(&text)
+    write_value(out, &JsonReport { version: 1, findings, summary })
+}
+
+pub(super) fn write_value(out: &mut dyn Write, value: &impl Serialize) -> io::Result<()> {
+    let text = serde_json::to_string_pretty(value)?;
+    // A CI runner obeys `##[command]` anywhere in a line. In JSON that can only stand in a string.
+    let text = if text.contains("##[") { text.replace("##[", "##\\u005b") } else { text };
+    writeln!(out, "{text}")
 }
