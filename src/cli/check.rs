@@ -1,24 +1,28 @@
+pub(super) mod gate;
 pub(super) mod reports;
 
 use std::io;
 use std::path::{Path, PathBuf};
 
+use gate::{GateArguments, Since};
 use reports::ReportArguments;
 
 use super::Verdict;
 use super::common::{Failure, Session, note, print};
-use crate::analysis::{self, Options, Report};
-use crate::checks::Selection;
+use crate::analysis;
+use crate::baseline::Run;
 use crate::fix::{self, Change};
 use crate::host::{self, Disk};
 use crate::output;
 use crate::source::words::count;
-use crate::source::{MemoryFiles, Safety, Severity, SourceFile};
+use crate::source::{MemoryFiles, Safety, SourceFile};
 
 const EXAMPLES: &str = "\
 Examples:
   admitlint check policies/ exceptions/backup.yaml
   admitlint check --select exceptions --fail-on error
+  admitlint check --since origin/main --output sarif=admitlint.sarif
+  admitlint check --baseline admitlint-baseline.toml --write-baseline
   admitlint check --diff --unsafe-fixes
   kubectl get clusterpolicies -o yaml | admitlint check -";
 
@@ -34,18 +38,11 @@ pub struct CheckArguments {
     stdin_filename: Option<PathBuf>,
     #[command(flatten)]
     reports: ReportArguments,
-    /// Run only these rules or groups
-    #[arg(long, value_name = "RULE", value_delimiter = ',')]
-    select: Vec<String>,
-    /// Leave out these rules or groups
-    #[arg(long, value_name = "RULE", value_delimiter = ',')]
-    ignore: Vec<String>,
-    /// Exit with 1 on findings of this severity or above [default: warning]
-    #[arg(long, value_enum, value_name = "SEVERITY", ignore_case = true)]
-    fail_on: Option<Severity>,
-    /// Exit with 0 when there is nothing to check
-    #[arg(long)]
-    allow_empty: bool,
+    #[command(flatten)]
+    gate: GateArguments,
+    /// Write this run's findings to the baseline, which accepts them
+    #[arg(long, help_heading = "New findings only", requires = "baseline", conflicts_with = "since")]
+    write_baseline: bool,
     /// Apply the fixes that leave every verdict unchanged
     #[arg(long, help_heading = "Fixes")]
     fix: bool,
@@ -53,7 +50,7 @@ pub struct CheckArguments {
     #[arg(long, help_heading = "Fixes")]
     unsafe_fixes: bool,
     /// Print the fixes as a diff and change nothing; exit with 1 if there are any
-    #[arg(long, help_heading = "Fixes", conflicts_with_all = ["format", "output"])]
+    #[arg(long, help_heading = "Fixes", conflicts_with_all = ["format", "output", "since", "baseline"])]
     diff: bool,
 }
 
@@ -85,12 +82,17 @@ impl Input {
 }
 
 pub fn run(session: &Session, arguments: &CheckArguments) -> Result<Verdict, Failure> {
-    let selection = Selection { select: arguments.select.clone(), ignore: arguments.ignore.clone() };
-    let options = Options { selection, ..session.options.clone() };
+    let options = arguments.gate.options(session);
     let input = Input::read(session, arguments)?;
     if input.reads_stdin && arguments.fix && !arguments.diff {
         return Err(Failure::new("--fix can't change standard input").help("name the file, or use --diff"));
     }
+    let base = arguments.gate.since.as_deref().map(|revision| {
+        let repository = gate::repository_of(&input.paths)?;
+        Ok::<_, Failure>((repository.merge_base(revision)?, repository))
+    });
+    // A base that is missing ends the run before any file is fixed.
+    let base = base.transpose()?;
     let (report, changes) = if arguments.fix || arguments.diff {
         let most = if arguments.unsafe_fixes { Safety::Unsafe } else { Safety::Safe };
         let outcome = fix::fix(&input.files, &input.paths, &options, most)?;
@@ -98,27 +100,25 @@ pub fn run(session: &Session, arguments: &CheckArguments) -> Result<Verdict, Fai
     } else {
         (analysis::check(&input.files, &input.paths, &options)?, Vec::new())
     };
-    if report.is_vacuous() && !arguments.allow_empty {
-        let failure = Failure::new("nothing to check: found no admission policy, or all of it is excluded");
-        return Err(failure.help("pass --allow-empty if that is expected"));
-    }
+    arguments.gate.refuse_empty(&report)?;
     if arguments.diff {
         print(|out| changes.iter().try_for_each(|change| output::write_diff(out, change, session.style())))?;
         note(&format!("{} would change {}.", fix_count(&changes), count(changes.len(), "file")));
         return Ok(if changes.is_empty() { Verdict::Clean } else { Verdict::Findings });
     }
     store(session, &changes)?;
-    arguments.reports.print(session, &report)?;
-    arguments.reports.write_files(session, &report)?;
-    let verdict = verdict(&report, arguments.fail_on);
+    let mut run = Run::new(&input.files, &input.paths, &options);
+    if arguments.write_baseline {
+        arguments.gate.write_baseline(session, &report, &mut run)?;
+    }
+    let since = base.map(|(commit, repository)| Since::open(&repository, &commit)).transpose()?;
+    let judgement = arguments.gate.judge(session, report, since.as_ref(), &mut run)?;
+    arguments.reports.print(session, &judgement.report)?;
+    arguments.reports.write_files(session, &judgement.report)?;
+    let verdict = judgement.verdict;
     // The process is about to end, and freeing each finding first would only delay that.
-    std::mem::forget(report);
+    std::mem::forget(judgement);
     Ok(verdict)
-}
-
-fn verdict(report: &Report, fail_on: Option<Severity>) -> Verdict {
-    let threshold = fail_on.or(report.fail_on).unwrap_or(Severity::Warning);
-    if report.findings.iter().any(|finding| finding.severity >= threshold) { Verdict::Findings } else { Verdict::Clean }
 }
 
 fn fix_count(changes: &[Change]) -> String {
