@@ -28,8 +28,9 @@ pub fn run(session: &Session, arguments: &ServerArguments) -> Result<Verdict, Fa
     };
     match lsp::serve(BufReader::new(io::stdin()), io::stdout().lock(), environment) {
         Ok(Ending::Orderly) => Ok(Verdict::Clean),
-        // The protocol asks for exit code 1 here.
+        // The protocol asks for exit code 1 if the editor leaves without a shutdown.
         Ok(Ending::Abrupt) => Ok(Verdict::Findings),
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(Verdict::Findings),
         Err(error) => Err(Failure::new(format!("can't write to the editor: {error}"))),
     }
 }

@@ -115,7 +115,7 @@ fn config_fault(error: Error, options: &Options) -> Option<Finding> {
             let location = Location { file: SourceFile::new(path, "").into(), span: Span::EMPTY };
             (location, format!("this file can't be read: {error}"), None)
         }
-        Error::Read { .. } => return None,
+        _ => return None,
     };
     Some(Finding { help, ..Finding::new("invalid-configuration", Severity::Error, location, message) })
 }
