@@ -240,3 +240,20 @@ fn a_grown_baseline_is_pointed_out_and_only_newly_stale_entries_are() {
     write();
     assert_eq!(messages(&check()), ["this change adds 1 finding to the baseline, of `wildcard-kind`"]);
 }
+
+#[test]
+#[ignore = "needs helm and kustomize"]
+fn the_base_is_rendered_from_its_own_files() {
+    let templated = |name: &str| policy(name, &format!("{{{{ .Values.{name} }}}}"));
+    let repository = Repository::with(&[
+        ("chart/Chart.yaml", "apiVersion: v2\nname: policies\nversion: 1.0.0\n"),
+        ("chart/values.yaml", "old: '*'\nnew: ConfigMap\n"),
+        ("chart/templates/old.yaml", &templated("old")),
+        ("chart/templates/new.yaml", &templated("new")),
+        ("base/kustomization.yaml", "resources: [p.yaml]\n"),
+        ("base/p.yaml", &policy("built", "*")),
+    ]);
+    repository.commit_file("chart/values.yaml", "old: '*'\nnew: '*'\n");
+    assert_eq!(repository.check(&[RULES, "--render"]).findings().len(), 3);
+    assert_eq!(since(&repository, &["--render"]).findings(), ["chart/templates/new.yaml:12 wildcard-kind"]);
+}

@@ -10,7 +10,9 @@ use crate::analysis::{self, Error};
 use crate::checks::Rule;
 use crate::config;
 use crate::project::Manifest;
-use crate::source::{EntryKind, Files, Finding, ReadError, Severity, SourceFile, is_manifest_path};
+use crate::source::{
+    EntryKind, Files, Finding, ReadError, RenderJob, Rendered, Severity, SourceFile, is_manifest_path,
+};
 
 const EXPIRED: &str = "expired-exception";
 
@@ -52,6 +54,10 @@ impl Files for WithHeadSettings<'_> {
             true => Ok(Arc::new(SourceFile::new(path, self.head.read(self.settings_path(path))?.text()))),
             false => self.base.files.read(path),
         }
+    }
+
+    fn render(&self, job: &RenderJob) -> Result<Vec<Rendered>, String> {
+        self.base.files.render(job)
     }
 }
 

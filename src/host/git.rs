@@ -1,5 +1,6 @@
 //! Reads git revisions, through the user's own `git`.
 
+mod export;
 mod objects;
 mod revision;
 
@@ -117,6 +118,11 @@ impl Repository {
             Some(commit) => Ok(commit),
             None => Err(GitError::Unknown { revision: revision.to_owned(), is_shallow: self.is_shallow()? }),
         }
+    }
+
+    /// Whether a commit is HEAD or part of its history.
+    pub fn has_checked_out(&self, commit: &Commit) -> Result<bool, GitError> {
+        Ok(self.ask(&["merge-base", "--is-ancestor", &commit.0, "HEAD"])?.is_some())
     }
 
     /// The commit at which the work tree's history left that of a revision. A merge in progress counts as made.

@@ -1,5 +1,6 @@
 //! Decides which findings count, and whether they fail the run. `check` and `review` share this.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use super::reports::write_file;
@@ -67,6 +68,19 @@ impl Since {
 pub struct Judgement {
     pub report: Report,
     pub verdict: Verdict,
+    /// Old expired exceptions, by path and fingerprint.
+    standing: HashSet<(PathBuf, String)>,
+}
+
+fn key(finding: &Finding) -> (PathBuf, String) {
+    (finding.location.path().to_owned(), finding.fingerprint.clone())
+}
+
+impl Judgement {
+    /// The findings that the change is to answer for.
+    pub fn new_findings(&self) -> impl Iterator<Item = &Finding> {
+        self.report.findings.iter().filter(|finding| !self.standing.contains(&key(finding)))
+    }
 }
 
 impl GateArguments {
@@ -144,12 +158,13 @@ impl GateArguments {
         }
         let threshold = self.fail_on.or(report.fail_on).unwrap_or(Severity::Warning);
         let verdict = if new.iter().any(|it| it.severity >= threshold) { Verdict::Findings } else { Verdict::Clean };
+        let standing_keys = standing.iter().map(key).collect();
         report.findings = new;
         if base.is_some() || baseline.is_some() {
             report.findings.extend(standing);
             report.findings.sort_by(|one, other| one.order().cmp(&other.order()));
         }
-        Ok(Judgement { report, verdict })
+        Ok(Judgement { report, verdict, standing: standing_keys })
     }
 }
 

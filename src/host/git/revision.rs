@@ -1,12 +1,16 @@
 use std::collections::{BTreeMap, HashMap};
+use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
+use super::export::Export;
 use super::objects::Objects;
 use super::{Commit, GitError, Repository};
 use crate::baseline::Changes;
 use crate::host::Disk;
-use crate::source::{EntryKind, Files, MAX_FILE_BYTES, ReadError, SourceFile, is_manifest_path, normalize};
+use crate::source::{
+    EntryKind, Files, MAX_FILE_BYTES, ReadError, RenderJob, Rendered, SourceFile, is_manifest_path, normalize,
+};
 
 /// As many as Linux follows.
 const MAX_LINKS: usize = 40;
@@ -22,6 +26,8 @@ pub struct Revision {
     links: HashMap<PathBuf, PathBuf>,
     submodules: Vec<PathBuf>,
     objects: Mutex<Objects>,
+    /// Made when something is first rendered.
+    export: OnceLock<io::Result<Export>>,
 }
 
 impl Revision {
@@ -42,7 +48,30 @@ impl Revision {
             }
             blobs.insert(path, id.to_owned());
         }
-        Ok(Revision { root: repository.root.clone(), blobs, links, submodules, objects: Mutex::new(objects) })
+        Ok(Revision {
+            root: repository.root.clone(),
+            blobs,
+            links,
+            submodules,
+            objects: Mutex::new(objects),
+            export: OnceLock::new(),
+        })
+    }
+
+    fn content(&self, id: &str) -> io::Result<Option<Vec<u8>>> {
+        self.objects.lock().unwrap_or_else(PoisonError::into_inner).read(id, MAX_FILE_BYTES)
+    }
+
+    fn export(&self) -> io::Result<Export> {
+        let export = Export::new(&self.root)?;
+        for (path, id) in &self.blobs {
+            match self.links.get(path) {
+                Some(target) => export.add_link(path, target)?,
+                None => export.add_file(path, &self.content(id)?.unwrap_or_default())?,
+            }
+        }
+        self.submodules.iter().try_for_each(|submodule| export.borrow(submodule))?;
+        Ok(export)
     }
 
     /// A path with its links followed, or `None` if they form a loop.
@@ -97,8 +126,15 @@ impl Files for Revision {
             return Ok(Arc::new(SourceFile::new(path, Disk.read(&real)?.text())));
         }
         let id = self.blobs.get(&real).ok_or(ReadError::Missing)?;
-        let read = self.objects.lock().unwrap_or_else(PoisonError::into_inner).read(id, MAX_FILE_BYTES);
+        let read = self.content(id);
         let bytes = read.map_err(|error| ReadError::Other(error.to_string()))?.ok_or(ReadError::TooLarge)?;
         Ok(Arc::new(SourceFile::decode(path, &bytes)))
+    }
+
+    /// What does not build at a revision has no findings there, so that a change can add it or mend it.
+    fn render(&self, job: &RenderJob) -> Result<Vec<Rendered>, String> {
+        let export = self.export.get_or_init(|| self.export()).as_ref();
+        let export = export.map_err(|error| format!("can't write out the base revision to render it: {error}"))?;
+        Ok(export.render(job).unwrap_or_default())
     }
 }
