@@ -25,7 +25,8 @@ fn messages(run: &Run) -> Vec<String> {
 #[test]
 fn only_new_findings_count_whether_committed_or_not() {
     let repository = old_wildcard();
-    assert_eq!(since(&repository, &[]).code, 0);
+    let run = since(&repository, &[]);
+    assert_eq!((run.code, run.stderr.as_str()), (0, "Left out 1 finding that the base has too.\n"));
     repository
         .commit_file("policies/old.yaml", format!("# moved\n\n{}---\n{}", policy("old", "*"), policy("new", "*")));
     repository.write("fresh/untracked.yaml", policy("old", "*"));

@@ -10,15 +10,17 @@ use crate::config::Level;
 use crate::source::{Finding, Location, normalize, slash_path};
 
 impl Entry {
-    pub fn of(finding: &Finding, anchor: &Path) -> Entry {
-        Entry {
+    pub fn all(findings: &[Finding], anchor: &Path) -> Vec<Entry> {
+        let mut contents = Contents::default();
+        let entry = |finding: &Finding| Entry {
             path: slash_path(finding.location.path(), anchor),
             object: finding.subject.as_ref().map(|(id, _)| id.clone()),
             rule: finding.rule.to_string(),
             fingerprint: finding.fingerprint.clone(),
             severity: finding.severity,
-            content: content(finding),
-        }
+            content: contents.of(finding),
+        };
+        findings.iter().map(entry).collect()
     }
 
     pub(super) fn file(&self, anchor: &Path) -> PathBuf {
@@ -26,8 +28,16 @@ impl Entry {
     }
 }
 
-fn content(finding: &Finding) -> Option<String> {
-    Rule::reports_unread_input(&finding.rule).then(|| digest(finding.location.file.text().lines()))
+/// The hashes of files that can't be read. Each is worked out once, however many faults the file has.
+#[derive(Default)]
+pub(super) struct Contents(HashMap<PathBuf, String>);
+
+impl Contents {
+    /// `None` unless the finding says that its file can't be read.
+    pub fn of(&mut self, finding: &Finding) -> Option<String> {
+        let file = Rule::reports_unread_input(&finding.rule).then_some(&finding.location.file)?;
+        Some(self.0.entry(file.path().to_owned()).or_insert_with(|| digest(file.text().lines())).clone())
+    }
 }
 
 /// The entries of a baseline by file and fingerprint.
@@ -54,11 +64,11 @@ impl<'a> Index<'a> {
 impl Baseline {
     /// Removes the findings that it accepts, and says how many those were.
     pub fn hide(&self, findings: &mut Vec<Finding>, anchor: &Path) -> usize {
-        let (index, before) = (Index::of(self, anchor), findings.len());
+        let (index, before, mut contents) = (Index::of(self, anchor), findings.len(), Contents::default());
         findings.retain(|finding| {
             !index
                 .entry_for(finding)
-                .is_some_and(|it| finding.severity <= it.severity && it.content == content(finding))
+                .is_some_and(|it| finding.severity <= it.severity && it.content == contents.of(finding))
         });
         before - findings.len()
     }

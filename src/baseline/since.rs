@@ -5,9 +5,9 @@ use std::hash::Hash;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::accept::Contents;
 use super::{Changes, Run};
 use crate::analysis::{self, Error};
-use crate::checks::Rule;
 use crate::config;
 use crate::project::Manifest;
 use crate::source::{
@@ -29,6 +29,8 @@ pub struct Compared {
     pub new: Vec<Finding>,
     /// Expired exceptions that the change leaves as they were, as advice.
     pub standing: Vec<Finding>,
+    /// How many other findings were there before.
+    pub old: usize,
 }
 
 /// The files of the base with the work tree's `lint.toml` files, so that a changed setting makes no old finding new.
@@ -100,6 +102,14 @@ impl Base<'_> {
         pairs.unpaired.retain(|old| old.subject.as_ref().is_some_and(|(id, _)| !documents.has(moved(old), id)));
         pairs.pair(likeness, likeness);
 
+        let (mut old_contents, mut new_contents) = (Contents::default(), Contents::default());
+        let mut is_worse = |old: &Finding, new: &Finding| {
+            let is_touched = || !subject_text(old).lines().eq(subject_text(new).lines());
+            // An unreadable file can hide any new fault, so whoever edits it has to mend it.
+            new.severity > old.severity
+                || new.rule == EXPIRED && is_touched()
+                || old_contents.of(old) != new_contents.of(new)
+        };
         let mut compared = Compared::default();
         for (earlier, mut finding) in pairs.earlier.into_iter().zip(after) {
             match earlier.filter(|old| !is_worse(old, &finding)) {
@@ -110,18 +120,11 @@ impl Base<'_> {
                         .label("this change does not touch it, so it does not fail the run");
                     compared.standing.push(finding);
                 }
-                Some(_) => {}
+                Some(_) => compared.old += 1,
             }
         }
         compared
     }
-}
-
-/// Whether a finding that was there before counts as the change's own.
-fn is_worse(old: &Finding, new: &Finding) -> bool {
-    // An unreadable file can hide any new fault, so whoever edits it has to mend it.
-    let must_not_be_touched = new.rule == EXPIRED || Rule::reports_unread_input(&new.rule);
-    new.severity > old.severity || must_not_be_touched && !subject_text(old).lines().eq(subject_text(new).lines())
 }
 
 fn subject_text(finding: &Finding) -> &str {

@@ -1,4 +1,5 @@
-//! Gitea and Forgejo. Gitea's API can delete a review but not one of its comments, so each comment is a review.
+//! Gitea and Forgejo. Gitea's API has a call to delete a review but none for one of its comments, so each comment
+//! is a review of its own.
 
 use std::cell::Cell;
 use std::collections::HashSet;

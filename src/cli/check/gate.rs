@@ -101,7 +101,7 @@ impl GateArguments {
     pub fn write_baseline(&self, session: &Session, report: &Report, run: &mut Run) -> Result<(), Failure> {
         let Some(path) = self.baseline.as_ref().map(|path| session.absolute(path)) else { return Ok(()) };
         let anchor = anchor(&path, run.paths);
-        let mut entries: Vec<Entry> = report.findings.iter().map(|finding| Entry::of(finding, anchor)).collect();
+        let mut entries = Entry::all(&report.findings, anchor);
         let earlier = read_baseline(&path)?;
         if let Some(earlier) = &earlier {
             entries.extend(earlier.unjudged(&report.findings, anchor, run)?);
@@ -140,10 +140,13 @@ impl GateArguments {
         };
         let found = with_stale(std::mem::take(&mut report.findings), run)?;
         let base = since.map(|since| Base { files: &since.revision, changes: &since.changes });
-        let Compared { mut new, mut standing } = match base {
+        let Compared { mut new, mut standing, old } = match base {
             Some(base) => base.compare(&with_stale(base.findings(run)?, run)?, found, run.files),
-            None => Compared { new: found, standing: Vec::new() },
+            None => Compared { new: found, ..Compared::default() },
         };
+        if old > 0 {
+            note(&format!("Left out {} that the base has too.", count(old, "finding")));
+        }
         if let Some((baseline, anchor)) = baseline {
             let hidden = baseline.hide(&mut new, anchor) + baseline.hide(&mut standing, anchor);
             if hidden > 0 {

@@ -40,7 +40,14 @@ fn push_word(written: &mut String, word: &str) {
         return written.push_str(word);
     }
     written.push_str(&word[..word.len() - opened.len()]);
-    push_code(written, core);
+    match written.strip_suffix("` ") {
+        // An expression reads better as one span than as one for each word.
+        Some(open) => {
+            written.truncate(open.len());
+            written.extend([" ", core, "`"]);
+        }
+        None => push_code(written, core),
+    }
     written.push_str(&opened[core.len()..]);
 }
 
@@ -118,6 +125,7 @@ mod tests {
     fn an_ordinary_message_is_unchanged() {
         let message = "Kyverno 1.17 won't match `kinds: [\"*\"]` (since 2027-01-05), so: use `Pod`.";
         assert_eq!(prose(message), message);
+        assert_eq!(prose("so a.b || c.d holds"), "so `a.b || c.d` holds");
         assert_eq!(prose("ask @all, see www.a.b."), "ask `@all`, see `www.a.b`.");
     }
 
