@@ -1,10 +1,10 @@
-# Include this from .gitlab-ci.yml. Set ADMITLINT_SOURCE to your copy of admitlint, and pin ADMITLINT_REVISION to a commit.
+# Include this from .gitlab-ci.yml. Set ADMITLINT_SOURCE to your copy of admitlint, and ADMITLINT_REVISION to a commit of it.
 # For comments, add the masked variable ADMITLINT_TOKEN: a project access token with the scope `api`.
 .admitlint:
   image: rust:1.95
   variables:
     ADMITLINT_SOURCE: https://git.example.com/OWNER/admitlint.git
-    ADMITLINT_REVISION: main
+    ADMITLINT_REVISION: COMMIT
     GIT_DEPTH: "0"
   before_script:
     # From another folder and without the token, so that no Cargo setting of this repository has a say.
