@@ -231,3 +231,25 @@ fn explain_lists_the_rules_and_shows_a_page() {
     let misspelt = sandbox.run(&["explain", "wildcard-kinds"]);
     assert!(misspelt.code == 2 && misspelt.stderr.contains("`wildcard-kind`"));
 }
+
+#[test]
+fn a_custom_rule_is_selected_suppressed_and_reported_like_the_others() {
+    let config = "[[custom-rules]]\nid = 'needs-team'\nkinds = ['Job']\nassert = 'metadata.labels.team'\nmessage = 'no team'\nseverity = 'error'";
+    let job = |labels: &str| format!("apiVersion: batch/v1\nkind: Job\nmetadata:\n  name: a\n  labels: {labels}\n");
+    let suppressed = format!("# admitlint: ignore[needs-team] it has no team yet\n{}", job("{}"));
+    let files = [
+        ("bad.yaml", job("{}")),
+        ("good.yaml", job("{team: a}")),
+        ("unknown.yaml", job("{{ toJson .Values.labels }}")),
+        ("suppressed.yaml", suppressed),
+    ];
+    let sandbox = Sandbox::with(&[("lint.toml", config)]);
+    files.iter().for_each(|(path, text)| sandbox.write(path, text));
+    for selection in [&[][..], &["--select", "custom"], &["--select", "needs-team", "--fail-on", "error"]] {
+        let run = sandbox.check(selection);
+        assert_eq!((run.code, run.findings()), (1, vec!["bad.yaml:4 needs-team".to_owned()]));
+    }
+    assert_eq!(sandbox.check(&["--ignore", "needs-team"]).code, 0);
+    sandbox.write("lint.toml", config.replace("labels.team", "labels["));
+    assert!(sandbox.check(&[]).stderr.contains("lint.toml:4:"));
+}

@@ -12,7 +12,7 @@ fn a_chart_is_judged_with_its_values_and_reported_at_its_source() {
     let sandbox = Sandbox::copy_of("fixtures/templates/chart");
     sandbox.write("enforce.yaml", "action: Enforce");
     assert!(sandbox.check(&["--render", "--select", RULE]).findings().is_empty());
-    let expected = [format!("templates/policy.yaml:32 {RULE}")];
+    let expected = [format!("templates/policy.yaml:31 {RULE}")];
     assert_eq!(sandbox.check(&["--render", "--values", "enforce.yaml", "--select", RULE]).findings(), expected);
     sandbox.write("lint.toml", "[[render.charts]]\npath = '.'\nvalues = ['enforce.yaml']");
     assert_eq!(sandbox.check(&["--render", "--select", RULE]).findings(), expected);

@@ -3,14 +3,21 @@
 mod apiserver;
 mod availability;
 mod context;
+mod counterparts;
+mod custom;
 pub mod exceptions;
 mod fingerprint;
+mod gaps;
+mod kinds;
+mod logic;
+pub mod paths;
 mod references;
 mod registry;
 mod run;
 mod settings;
 mod simplify;
 mod suppressions;
+mod validity;
 
 use context::Context;
 pub use registry::{Group, RULES, Rule};

@@ -1,4 +1,7 @@
-use super::{Context, apiserver, availability, exceptions, references, simplify};
+use super::{
+    Context, apiserver, availability, counterparts, exceptions, gaps, kinds, logic, paths, references, simplify,
+    validity,
+};
 use crate::source::Severity::{self, Advice, Error, Warning};
 
 pub struct Rule {
@@ -43,6 +46,47 @@ rules! {
         "gate-loosened" Advice,
         "stale-baseline-entry" Advice,
     }
+    "validity" {
+        "unknown-type" Error => validity::schema::unknown_type,
+        "unknown-field" Error => validity::check,
+        "invalid-value" Error => validity::check,
+        "refused-policy" Error => validity::check,
+        "duplicate-key" Error => validity::syntax::duplicate_key,
+        "stray-tag" Error => validity::syntax::stray_tag,
+        "deprecated" Advice => validity::deprecated::deprecated,
+    }
+    "kinds" {
+        "unknown-kind" Error => kinds::unknown_kind,
+        "operation-never-sent" Error => kinds::operation_never_sent,
+        "impossible-name" Error => logic::matching::impossible_name,
+    }
+    "expressions" {
+        "invalid-expression" Error => paths::check,
+        "unknown-path" Error => paths::check,
+        "type-mismatch" Error => paths::check,
+        "unguarded-field" Warning => paths::check,
+        "null-object" Error => paths::check,
+    }
+    "logic" {
+        "never-matches" Error => logic::matching::never_matches,
+        "ineffective-selector" Warning => logic::matching::ineffective_selector,
+        "constant-condition" Error => logic::conditions::constant_condition,
+        "misleading-pattern" Error => logic::patterns::misleading_pattern,
+        "shadowed-rule" Error => logic::rules::shadowed_rule,
+        "ineffective-action" Error => logic::rules::ineffective_action,
+        "conflicting-rules" Warning => logic::rules::conflicting_rules,
+    }
+    "gaps" {
+        "unchecked-containers" Warning => gaps::coverage::unchecked_containers,
+        "unchecked-requests" Warning => gaps::coverage::unchecked_requests,
+        "autogen-off" Error => gaps::autogen::autogen_off,
+        "autogen-moves-path" Warning => gaps::autogen::autogen_moves_path,
+        "loose-image-match" Warning => gaps::images::loose_image_match,
+        "exempts-controller" Warning => gaps::requesters::exempts_controller,
+        "risky-mutation" Error => gaps::mutation::risky_mutation,
+        "deletes-everything" Warning => gaps::mutation::deletes_everything,
+        "plan-gap" Warning => gaps::plans::plan_gap,
+    }
     "availability" {
         "wildcard-kind" Warning => availability::wildcard::wildcard_kind,
         "missing-system-namespace-exclude" Warning => availability::namespaces::missing_system_namespace_exclude,
@@ -61,11 +105,17 @@ rules! {
     }
     "references" {
         "exception-unknown-rule" Error => references::exception_unknown_rule,
+        "exception-unknown-policy" Error => exceptions::effect::unknown_policy,
+        "exception-misses-autogen-rule" Error => exceptions::effect::misses_autogen_rule,
+        "exception-misses-pods" Warning => exceptions::effect::misses_pods,
+        "mismatched-reference" Warning => counterparts::mismatched_reference,
         "policy-without-binding" Warning => references::policy_without_binding,
         "binding-without-policy" Warning => references::binding_without_policy,
         "constraint-without-template" Error => references::constraint_without_template,
     }
     "apiserver" {
+        "invalid-pod-security" Error => apiserver::pod_security::invalid_pod_security,
+        "ineffective-plugin" Error => apiserver::plugins::ineffective_plugin,
         "image-policy-default-allow" Warning => apiserver::image_policy::default_allow,
         "image-policy-invalid-setting" Error => apiserver::image_policy::invalid_setting,
         "image-policy-insecure-backend" Warning => apiserver::image_policy::insecure_backend,

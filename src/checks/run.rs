@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{Context, RULES, Rule, Settings, fingerprint, suppressions};
+use super::{Context, RULES, Rule, Settings, custom, fingerprint, suppressions};
 use crate::config::Level;
 use crate::model::Document;
 use crate::project::{Demand, Manifest, Topic, View};
@@ -32,13 +32,16 @@ pub fn check_file<'a>(
     let parsed = manifest.parsed();
     let problems = if manifest.holds_policy() { &parsed.problems[..] } else { &[] };
     let mut findings = problem_findings(&manifest.source, problems);
-    let policies = || documents.iter().filter(|document| document.is_policy());
+    let policies = || documents.iter().filter(|document| document.is_policy() || custom::applies(settings, document));
     for document in policies() {
         let mut context = Context::new(document, project, settings);
-        for (rule, check) in enabled.iter().filter_map(|rule| Some((*rule, rule.check?))) {
+        for (rule, check) in
+            enabled.iter().filter(|_| document.is_policy()).filter_map(|rule| Some((*rule, rule.check?)))
+        {
             context.rule = rule;
             check(&mut context);
         }
+        custom::check(&mut context);
         for mut finding in context.findings {
             finding.fix.take_if(|fix| fix.edits.iter().any(|edit| is_off_limits(edit, document, &parsed.actions)));
             fingerprint::identify(&mut finding, document);

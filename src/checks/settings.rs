@@ -4,6 +4,7 @@ use jiff::civil::Date;
 
 use super::{RULES, Rule};
 use crate::config::{Config, ConfigError, Level, Levels};
+use crate::source::Text;
 use crate::source::words::closest;
 
 /// `--select` and `--ignore`: names of rules and groups.
@@ -35,12 +36,25 @@ impl Settings {
                 None => error,
             })?;
         }
+        for (index, rule) in config.custom_rules.iter().enumerate() {
+            if let (Err((span, message)), Some(file)) =
+                (super::custom::validate(rule, &config.custom_rules[..index]), &config.file)
+            {
+                return Err(ConfigError::new(file, span, message));
+            }
+        }
         Ok(settings)
+    }
+
+    /// The kinds that the team's own rules look at.
+    pub fn custom_kinds(&self) -> Vec<Text> {
+        self.config.custom_rules.iter().flat_map(|rule| &rule.kinds).map(Text::from).collect()
     }
 
     /// The names of all rules and groups.
     pub fn names(&self) -> impl Iterator<Item = &str> {
-        RULES.iter().flat_map(|rule| [rule.id, rule.group])
+        let custom = self.config.custom_rules.iter().map(|rule| rule.id.get_ref().as_str());
+        RULES.iter().flat_map(|rule| [rule.id, rule.group]).chain(custom).chain(["custom"])
     }
 
     fn check_name(&self, name: &str) -> Result<(), ConfigError> {

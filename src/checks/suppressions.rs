@@ -71,11 +71,16 @@ fn is_named(finding: &Finding, name: &str) -> bool {
 /// False where the rule did not get its chance: it is off, or the file is broken or may render differently.
 fn is_certainly_unused(manifest: &Manifest, levels: &FileLevels, name: &str) -> bool {
     let parsed = manifest.parsed();
-    let mut named = super::RULES.iter().filter(|rule| rule.id == name || rule.group == name);
+    let mut named = super::RULES
+        .iter()
+        .map(|rule| (rule.id, rule.group))
+        .filter(|(id, group)| *id == name || *group == name)
+        .chain([(name, Rule::group_of(name))])
+        .filter(|(id, _)| super::RULES.iter().all(|rule| rule.group != *id));
     parsed.problems.is_empty()
         && !parsed.is_template
         && !parsed.is_rendered
-        && named.all(|rule| levels.level(rule.id, rule.group) != Some(Level::Off))
+        && named.all(|(id, group)| levels.level(id, group) != Some(Level::Off))
 }
 
 /// Removes one name from a comment, or the comment with its last name.

@@ -38,6 +38,21 @@ pub struct Config {
     pub gatekeeper: EngineSettings,
     pub targets: Targets,
     pub render: RenderSettings,
+    pub custom_rules: Vec<CustomRule>,
+}
+
+/// A team's own rule.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct CustomRule {
+    pub id: Spanned<String>,
+    pub kinds: Vec<String>,
+    /// JMESPath that must hold for each document of those kinds.
+    pub assert: Spanned<String>,
+    pub message: String,
+    pub help: Option<String>,
+    #[serde(default, deserialize_with = "values::severity")]
+    pub severity: Option<Severity>,
 }
 
 /// What `--render` builds. Nothing here makes a run render.

@@ -82,6 +82,22 @@ impl TableWriter {
         }
     }
 
+    /// Adds one type that is no kind, such as the parameters of a constraint.
+    pub fn add_type(&mut self, schema: &Node) {
+        let schema = self.spell(schema, schema).into();
+        let [group, version, name, plural] = Default::default();
+        self.kinds.push(Kind {
+            group,
+            version,
+            name,
+            plural,
+            namespaced: false,
+            operations: Vec::new(),
+            subresources: Vec::new(),
+            schema,
+        });
+    }
+
     pub fn finish(mut self) -> Table {
         self.kinds.sort_by_key(|kind| {
             let stability = ["beta", "alpha"].iter().position(|stage| kind.version.contains(stage));
@@ -111,7 +127,7 @@ impl TableWriter {
         if is_set(schema, "x-kubernetes-int-or-string") || schema.get("format").as_str() == Some("int-or-string") {
             return "x".into();
         }
-        match schema.get("type").as_str() {
+        match schema.get("type").as_str().or(schema.get("properties").is_map().then_some("object")) {
             Some("string") => {
                 let choices = schema.get("enum");
                 let usable =
@@ -131,7 +147,10 @@ impl TableWriter {
             Some("object") if schema.get("properties").is_map() => {
                 self.object(schema, schemas, is_set(schema, "x-kubernetes-embedded-resource"), None)
             }
-            Some("object") => format!("{{{}", self.spell(schema.get("additionalProperties"), schemas)),
+            Some("object") => {
+                let atomic = schema.get("x-kubernetes-map-type").as_str() == Some("atomic");
+                format!("{}{}", if atomic { '(' } else { '{' }, self.spell(schema.get("additionalProperties"), schemas))
+            }
             _ => "*".into(),
         }
     }

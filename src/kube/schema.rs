@@ -18,6 +18,9 @@ static KUBERNETES: Table = Table::new(Cow::Borrowed(include_str!("schemas/kubern
 static KYVERNO_1_17: Table = Table::new(Cow::Borrowed(include_str!("schemas/kyverno-1.17.txt")));
 static KYVERNO_1_19: Table = Table::new(Cow::Borrowed(include_str!("schemas/kyverno-1.19.txt")));
 
+/// Written by hand: the request, a Terraform plan, Gatekeeper's kinds and the API server's own files.
+static CONTEXT: Table = Table::new(Cow::Borrowed(include_str!("schemas/context.txt")));
+
 impl Table {
     pub(super) const fn new(text: Cow<'static, str>) -> Table {
         Table { text, kinds: OnceLock::new(), objects: OnceLock::new() }
@@ -96,7 +99,18 @@ impl<'a> Schema<'a> {
         Schema { table: &KUBERNETES, spelling: "*" }
     }
 
-    pub fn built_in(kind: &str) -> Option<Schema<'static>> {
+    /// One of `s`, `i` and `b`: a string, an integer or a boolean.
+    pub fn scalar(spelling: &'static str) -> Schema<'static> {
+        Schema { table: &KUBERNETES, spelling }
+    }
+
+    /// A type of the hand-written table, or else `AnyObject`, which has only what all objects share.
+    pub fn context(name: &str) -> Schema<'static> {
+        let find = |name| CONTEXT.kinds().iter().find(|kind| kind.name == name);
+        find(name).or(find("AnyObject")).map_or(Schema::any(), |kind| CONTEXT.schema(kind))
+    }
+
+    pub fn built_in(kind: &str) -> Option<Schema<'a>> {
         Kind::built_in(kind).map(|kind| KUBERNETES.schema(kind))
     }
 
@@ -110,15 +124,15 @@ impl<'a> Schema<'a> {
             Some(b'q') => Type::Quantity,
             Some(b'x') => Type::IntOrString,
             Some(b'[' | b'<') => Type::List(inner),
-            Some(b'{') => Type::Map(inner),
+            Some(b'{' | b'(') => Type::Map(inner),
             Some(b'@' | b'm') => Type::Object,
             _ => Type::Any,
         }
     }
 
-    /// Whether this is a list that server-side apply replaces whole, because its items have no keys.
-    pub fn is_atomic_list(self) -> bool {
-        self.spelling.starts_with('[')
+    /// Whether this is a list or a map that server-side apply replaces whole.
+    pub fn is_atomic(self) -> bool {
+        self.spelling.starts_with(['[', '('])
     }
 
     /// The values that a string may have. None means any.
@@ -160,6 +174,12 @@ impl<'a> Schema<'a> {
             Type::Object => self.field(key).map(|field| field.schema).or_else(|| self.is_open().then(Schema::any)),
             _ => None,
         }
+    }
+}
+
+impl PartialEq for Schema<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(self.table, other.table) && self.spelling == other.spelling
     }
 }
 

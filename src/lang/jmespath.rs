@@ -24,6 +24,45 @@ pub fn sole_variable(text: &str) -> Option<&str> {
     (!inside.contains("{{") && !inside.contains("}}")).then(|| inside.strip_prefix('-').unwrap_or(inside).trim())
 }
 
+/// The expressions between `{{` and `}}` in a string. Of nested ones, only the innermost are complete.
+pub fn variables(text: &str) -> Vec<Span> {
+    let (bytes, mut found, mut from) = (text.as_bytes(), Vec::new(), 0);
+    while let Some(open) = text[from..].find("{{").map(|at| from + at) {
+        let start = open + 2 + usize::from(bytes.get(open + 2) == Some(&b'-'));
+        // An expression may hold one level of braces, as a multi-select does.
+        let (mut at, mut in_braces) = (start, false);
+        let end = loop {
+            match (&bytes[at..], in_braces) {
+                ([b'}', b'}', ..], false) => break Some(at),
+                ([b'{', ..], false) | ([b'}', ..], true) => in_braces = !in_braces,
+                ([] | [b'{' | b'}', ..], _) => break None,
+                _ => {}
+            }
+            at += 1;
+        };
+        from = end.map_or(open + 1, |end| end + 2);
+        found.extend(end.filter(|_| !text[..open].ends_with('\\')).map(|end| Span::new(start, end)));
+    }
+    found
+}
+
+/// Whether Kyverno's parser may accept what [`parse`] does not: it lets commas be missing or left over.
+pub fn may_be_tolerated(text: &str) -> bool {
+    let compact: String = text.split_whitespace().collect();
+    compact.contains('{')
+        || compact.contains(",)")
+        || compact.contains("$(")
+        || text.contains("let")
+        || text.contains('\\')
+}
+
+/// Whether an expression holds for a value.
+pub fn holds(text: &str, value: &serde_json::Value) -> Result<bool, String> {
+    use jpx_core::ValueExt;
+    let result = jpx_core::compile(text).and_then(|expression| expression.search(value));
+    result.map(|found| found.is_truthy()).map_err(|error| error.reason.to_string())
+}
+
 /// The names in `a.b.c`, if the expression is nothing more than that.
 pub fn field_path(ast: &Ast) -> Option<Vec<&str>> {
     match ast {

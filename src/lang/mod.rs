@@ -4,6 +4,7 @@ pub mod cel;
 mod glob;
 pub mod jmespath;
 pub mod pattern;
+pub mod rego;
 
 pub use glob::Glob;
 

@@ -4,14 +4,17 @@ use std::sync::Arc;
 
 use super::apiserver::{AdmissionConfiguration, ImagePolicy, PodSecurityConfiguration};
 use super::cel_policy::{Binding, CelException, CelPolicy, Flavor};
+use super::control_plane::ApiServer;
+use super::crd::Crd;
 use super::field::{Field, List, Pair};
 use super::gatekeeper::{Constraint, ConstraintTemplate, GatekeeperConfig};
 use super::kustomization::Kustomization;
 use super::kyverno::{CleanupPolicy, Exception, Install, Policy};
 use super::pod_security::{LABEL_PREFIX, Namespace};
 use super::webhook::WebhookConfiguration;
-use crate::kube::ApiVersion;
+use crate::kube::{ApiVersion, Table};
 use crate::scope::Truth;
+use crate::source::words::closest;
 use crate::source::{Location, SourceFile, Span, Text};
 use crate::yaml::{Node, Tree};
 
@@ -44,6 +47,14 @@ pub enum Object {
     ImagePolicy(Box<ImagePolicy>),
     PodSecurityConfiguration(Box<PodSecurityConfiguration>),
     Kustomization(Box<Kustomization>),
+    /// A ValidatingPolicy of kyverno-json.
+    JsonPolicy,
+    ApiServer(Box<ApiServer>),
+    Crd(Crd),
+    /// An ordinary resource that policies refer to, or that a rule looks at.
+    Resource,
+    /// Its `apiVersion` or `kind` is nearly that of a policy.
+    Misnamed,
 }
 
 /// `apiVersion` and `kind`. Each part is empty where it is missing or unknown.
@@ -76,6 +87,38 @@ impl Header {
             None => ApiVersion::parse(""),
         };
         Header { group: group.into(), version: version.into(), kind: kind.into() }
+    }
+
+    /// The `apiVersion` and `kind` of the policy type that a document of no known type was meant to have.
+    pub fn meant(&self, root: &Node) -> Option<(String, &'static str)> {
+        let any_case = |key: &str| {
+            root.entries().iter().find(|it| it.key.eq_ignore_ascii_case(key)).and_then(|it| it.value.as_str())
+        };
+        let (group, kind) =
+            (ApiVersion::parse(any_case("apiVersion").unwrap_or_default()).group.to_lowercase(), any_case("kind")?);
+        let has_policy_body = ["spec.rules", "spec.matchConstraints", "spec.policyName", "webhooks"]
+            .iter()
+            .any(|path| root.at(path).is_present());
+        let is_foreign = !Header::is_policy_group(&group)
+            && (group.contains('.') || !has_policy_body || Header::only_group_of(kind).is_none());
+        if is_foreign || root.get("apiVersion").is_unknown() || root.get("metadata").is_absent() {
+            return None;
+        }
+        let all = || {
+            [Table::kubernetes(), Table::kyverno()[1].1]
+                .into_iter()
+                .flat_map(Table::kinds)
+                .filter(|it| Header::is_policy_group(&it.group))
+        };
+        let in_group = || all().filter(|it| it.group == group);
+        let is_exact = self.group == group && self.kind == kind;
+        let name = match in_group().find(|it| it.name == kind) {
+            Some(_) if is_exact => return None,
+            Some(found) => found.name.as_str(),
+            None => closest(kind, in_group().map(|it| it.name.as_str())).unwrap_or(kind),
+        };
+        let found = in_group().chain(all()).find(|it| it.name == name)?;
+        Some((format!("{}/{}", found.group, found.version), &found.name))
     }
 
     pub fn is_policy_group(group: &str) -> bool {
@@ -162,8 +205,22 @@ impl Object {
                 Object::KyvernoInstall(Install::read(root.get("data")))
             }
             ("", "") if ImagePolicy::is_bare_file(root) => Object::ImagePolicy(ImagePolicy::read(root).into()),
+            ("json.kyverno.io", "ValidatingPolicy") => Object::JsonPolicy,
+            ("apiextensions.k8s.io", "CustomResourceDefinition") => Object::Crd(Crd::new(root)),
+            ("", "Pod") | ("kubeadm.k8s.io", "ClusterConfiguration") => {
+                Object::ApiServer(ApiServer::read(root)?.into())
+            }
             _ => Object::Kustomization(Kustomization::read(file, root, header)?.into()),
         })
+    }
+}
+
+impl Object {
+    fn other(root: &Node, header: &Header, meta: &Meta) -> Option<Object> {
+        if header.meant(root).is_some() {
+            return Some(Object::Misnamed);
+        }
+        (meta.node.is_map() && !header.kind.is_empty()).then_some(Object::Resource)
     }
 }
 
@@ -171,7 +228,8 @@ impl Document {
     /// `None` for a document that has nothing to do with admission.
     pub fn read(file: &Arc<SourceFile>, tree: Tree, header: Header, partial: bool) -> Option<Document> {
         let meta = Meta::read(tree.root.get("metadata"));
-        let object = Object::read(file, &tree.root, &header, &meta)?;
+        let object =
+            Object::read(file, &tree.root, &header, &meta).or_else(|| Object::other(&tree.root, &header, &meta))?;
         Some(Document { file: file.clone(), tree, header, meta, object, partial })
     }
 
@@ -187,11 +245,11 @@ impl Document {
     /// Whether it counts as something to check, as opposed to context for other documents.
     pub fn is_policy(&self) -> bool {
         match &self.object {
-            Object::Namespace(_) => {
+            Object::Namespace(_) | Object::Resource => {
                 let mut pairs = self.meta.labels.iter().chain(self.meta.annotations.iter());
                 pairs.any(|pair| pair.key.starts_with(LABEL_PREFIX))
             }
-            Object::KyvernoInstall(_) | Object::Kustomization(_) => false,
+            Object::KyvernoInstall(_) | Object::Kustomization(_) | Object::Crd(_) => false,
             _ => true,
         }
     }

@@ -2,18 +2,20 @@ use super::expression::{Named, Program};
 use super::field::{Field, List, Names};
 use super::resources::{ResourceScope, exactly_or_all};
 use super::selector::{Labelled, Selector};
-use crate::kube::Operation;
+use std::sync::OnceLock;
+
+use crate::kube::{Operation, Schema, Table, TableWriter};
 use crate::lang::Glob;
 use crate::scope::{Attribute, Scope, Truth};
 use crate::source::Text;
 use crate::yaml::Node;
 
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub struct ConstraintTemplate {
     pub spec: Node,
     /// The kind of its constraints.
     pub kind: Field<Text>,
-    pub parameters: Node,
+    parameters: OnceLock<Table>,
     pub rego: Option<Rego>,
     pub cel: Option<TemplateCel>,
 }
@@ -46,13 +48,29 @@ impl ConstraintTemplate {
         ConstraintTemplate {
             spec: spec.clone(),
             kind: Field::name(spec.at("crd.spec.names.kind")),
-            parameters: spec.at("crd.spec.validation.openAPIV3Schema").clone(),
+            parameters: OnceLock::new(),
             rego: (!target.get("rego").is_absent()).then_some(target).or(source("Rego")).map(rego),
             cel: source("K8sNativeValidation").map(|source| TemplateCel {
                 conditions: List::maps(source.get("matchConditions"), Named::read),
                 program: Program::read(source, "validations"),
             }),
         }
+    }
+
+    /// The schema of its constraints' parameters, where they are held to one.
+    pub fn parameters_schema(&self) -> Option<Schema<'_>> {
+        let validation = self.spec.at("crd.spec.validation");
+        let schema = validation.get("openAPIV3Schema");
+        // A legacy schema keeps unknown fields, and shows itself by lacking the type that a structural one must have.
+        if validation.get("legacySchema").as_bool() == Some(true) || schema.get("type").as_str() != Some("object") {
+            return None;
+        }
+        let table = self.parameters.get_or_init(|| {
+            let mut writer = TableWriter::default();
+            writer.add_type(schema);
+            writer.finish()
+        });
+        table.kinds().first().map(|kind| table.schema(kind))
     }
 
     /// Where, and for whom, the template's logic can find a violation.

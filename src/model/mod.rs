@@ -2,6 +2,8 @@
 
 pub mod apiserver;
 pub mod cel_policy;
+pub mod control_plane;
+pub mod crd;
 mod document;
 pub mod expression;
 pub mod field;

@@ -15,6 +15,10 @@ pub enum Family {
     /// The constraint kinds that templates define.
     ConstraintKind,
     Namespace,
+    /// Services, ConfigMaps and other ordinary resources of one kind.
+    Resource(Text),
+    /// Named by their file.
+    AdmissionConfiguration,
 }
 
 /// A place that defines a name or refers to one.
@@ -32,6 +36,11 @@ impl Document {
             Object::KyvernoPolicy(_) => Family::KyvernoPolicy,
             Object::CelPolicy(_) => Family::CelPolicy(self.header.kind.clone()),
             Object::Namespace(_) => Family::Namespace,
+            Object::Resource => Family::Resource(self.header.kind.clone()),
+            Object::AdmissionConfiguration(_) => {
+                let name = Glob::exact(self.file.path().file_name()?.to_str()?);
+                return Some(Symbol { family: Family::AdmissionConfiguration, name, span: self.name_span() });
+            }
             Object::ConstraintTemplate(template) => {
                 return self.symbol(
                     Family::ConstraintKind,

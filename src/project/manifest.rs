@@ -5,7 +5,7 @@ use super::suppression::{self, Suppression};
 use super::topics::{Demand, Topic, Topics};
 use super::unwrap;
 use crate::model::Document;
-use crate::source::{SourceFile, Span};
+use crate::source::{SourceFile, Span, Text};
 use crate::yaml::{self, Problem, ProblemKind};
 
 /// A file that has to do with admission. It is parsed when first asked for.
@@ -32,7 +32,12 @@ pub struct Parsed {
 impl Manifest {
     /// `None` if the file's text names nothing that admission involves.
     pub fn sniff(source: Arc<SourceFile>) -> Option<Arc<Manifest>> {
-        let topics = Topics::of(source.path(), source.text());
+        Manifest::sniff_for(source, &[])
+    }
+
+    /// Also takes a file that names one of some further kinds.
+    pub fn sniff_for(source: Arc<SourceFile>, kinds: &[Text]) -> Option<Arc<Manifest>> {
+        let topics = Topics::of(source.path(), source.text(), kinds);
         topics
             .is_relevant()
             .then(|| Arc::new(Manifest { source, topics, parsed: OnceLock::new(), has_unknown_names: OnceLock::new() }))
@@ -84,7 +89,7 @@ fn parse(file: &Arc<SourceFile>) -> Parsed {
         return Parsed { problems: vec![Problem { kind: ProblemKind::Syntax, span, message }], ..Parsed::default() };
     }
     let has_suppressions = file.text().contains(suppression::MARKER);
-    let stream = yaml::parse(file.text(), &|root| has_suppressions || unwrap::may_hold_documents(root));
+    let stream = yaml::parse(file.text(), &|root| !root.is_absent());
     let suppressions = if has_suppressions { suppression::read(file, &stream.trees) } else { Vec::new() };
     let mut parsed = Parsed {
         documents: Vec::new(),

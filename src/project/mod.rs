@@ -3,6 +3,7 @@
 //! A rule sees the project through a [`View`], which notes what the rule asked for. [`settle`] uses those notes to
 //! load only the files that matter, and an editor uses them to know what to check again.
 
+mod fixed;
 mod gates;
 mod manifest;
 mod overlay;
@@ -18,6 +19,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
+pub use fixed::FixedField;
 pub use gates::{Engine, Gate};
 pub use manifest::{Manifest, Parsed};
 pub use overlay::top_kustomizations;
@@ -40,6 +42,9 @@ pub struct Project<'a> {
     references: Index,
     /// Settings of Kyverno and Gatekeeper installs.
     installs: Vec<Arc<Document>>,
+    crds: Vec<Arc<Document>>,
+    /// The rules that set or demand a fixed value, by folder and field.
+    fixed_fields: OnceLock<fixed::FixedFields>,
     system_namespaces: OnceLock<BTreeSet<Text>>,
     /// Files whose names other files gave, and which were read for that reason.
     named_files: Vec<std::path::PathBuf>,
@@ -87,6 +92,7 @@ impl<'a> Project<'a> {
                 installs.push(document.clone());
             }
         }
+        let crds = documents.iter().flatten().filter(|it| matches!(it.object, Object::Crd(_))).cloned().collect();
         let unreadable = manifests.iter().map(Arc::as_ref).filter(|it| !it.parsed().problems.is_empty()).collect();
         Project {
             site,
@@ -94,6 +100,8 @@ impl<'a> Project<'a> {
             documents,
             definitions,
             references,
+            crds,
+            fixed_fields: OnceLock::new(),
             installs,
             system_namespaces: OnceLock::new(),
             named_files: overlays.into_files_read(),

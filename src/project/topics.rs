@@ -25,6 +25,10 @@ pub enum Topic {
     Overlay,
     /// A list of operations, which is a policy's part only if a kustomization says so.
     JsonPatch,
+    Crd,
+    /// Services and ConfigMaps.
+    Resource,
+    AdmissionConfiguration,
 }
 
 /// Files that a rule needs to see.
@@ -42,6 +46,8 @@ impl Topic {
             Family::CelPolicy(_) => Topic::CelPolicy,
             Family::ConstraintKind => Topic::Template,
             Family::Namespace => Topic::Namespace,
+            Family::Resource(_) => Topic::Resource,
+            Family::AdmissionConfiguration => Topic::AdmissionConfiguration,
         }
     }
 
@@ -65,6 +71,8 @@ struct Needles {
     api_version: Finder<'static>,
     kind: Finder<'static>,
     image_policy: Finder<'static>,
+    pod_security: Finder<'static>,
+    admission_flag: Finder<'static>,
 }
 
 /// Without their first letters, which may be in either case.
@@ -72,6 +80,8 @@ static NEEDLES: LazyLock<Needles> = LazyLock::new(|| Needles {
     api_version: Finder::new("ersion"),
     kind: Finder::new("ind"),
     image_policy: Finder::new("magePolicy"),
+    pod_security: Finder::new("pod-security.kubernetes.io/"),
+    admission_flag: Finder::new("admission-"),
 });
 
 /// The values of a key, in YAML, in JSON, or in either inside a string. `finder` looks for the key without `prefix`.
@@ -88,7 +98,7 @@ fn values<'a>(text: &'a str, prefix: &'a str, finder: &'a Finder) -> impl Iterat
 }
 
 impl Topics {
-    pub fn of(path: &Path, text: &str) -> Topics {
+    pub fn of(path: &Path, text: &str, further_kinds: &[Text]) -> Topics {
         let mut topics = Topics::default();
         let mut kyverno_topics = Vec::new();
         for value in values(text, "apiv", &NEEDLES.api_version) {
@@ -109,19 +119,24 @@ impl Topics {
         let mut only_exceptions = true;
         for kind in values(text, "k", &NEEDLES.kind) {
             only_exceptions &= !kind.is_empty() && !kind.ends_with("Policy");
+            topics.holds_policy |= further_kinds.iter().any(|it| it == kind);
             match kind {
                 "PolicyException" => topics.add_policy(Topic::Exception),
                 "ValidatingAdmissionPolicy" | "MutatingAdmissionPolicy" => topics.add_policy(Topic::CelPolicy),
                 "ValidatingAdmissionPolicyBinding" | "MutatingAdmissionPolicyBinding" => {
                     topics.add_policy(Topic::Binding)
                 }
-                "Namespace" if !topics.has(Topic::Namespace) => {
-                    topics.add(Topic::Namespace);
-                    topics.holds_policy |= text.contains("pod-security.kubernetes.io");
+                "Namespace" => topics.add(Topic::Namespace),
+                "CustomResourceDefinition" => topics.add(Topic::Crd),
+                "AdmissionConfiguration" => topics.add_policy(Topic::AdmissionConfiguration),
+                "Pod" | "ClusterConfiguration" if !topics.holds_policy => {
+                    topics.holds_policy = NEEDLES.admission_flag.find(text.as_bytes()).is_some()
+                        && text.contains("apiserver") | text.contains("apiServer")
                 }
                 "ConfigMap" if !topics.has(Topic::Install) && text.contains("resourceFilters") => {
                     topics.add(Topic::Install)
                 }
+                "Service" | "ConfigMap" => topics.add(Topic::Resource),
                 // NVIDIA's operator has a ClusterPolicy too.
                 "ClusterPolicy" if kyverno_topics.is_empty() && text.contains("rules:") => {
                     topics.add_policy(Topic::KyvernoPolicy)
@@ -133,6 +148,9 @@ impl Topics {
         if !(only_exceptions && topics.has(Topic::Exception)) {
             kyverno_topics.into_iter().for_each(|topic| topics.add_policy(topic));
         }
+        let is_label_key = |at: usize| text[..at].trim_end_matches([' ', '"', '\'']).ends_with(['\n', '{', ',']);
+        topics.holds_policy |=
+            NEEDLES.pod_security.find_iter(text.as_bytes()).any(is_label_key) && text.contains("kind");
         if path.file_name().is_some_and(Kustomization::is_file_name) {
             topics.add(Topic::Overlay);
         }
@@ -178,7 +196,7 @@ mod tests {
     use super::*;
 
     fn holds_policy(text: &str) -> bool {
-        Topics::of(Path::new("a.yaml"), text).holds_policy
+        Topics::of(Path::new("a.yaml"), text, &[]).holds_policy
     }
 
     #[test]

@@ -13,12 +13,6 @@ use crate::yaml::{self, Node, Problem, ProblemKind, Tree};
 const WRAPPER_KEYS: [&str; 6] =
     ["items", "objects", "spec", "policy-templates", "object-templates", "objectDefinition"];
 
-/// False for the ordinary resources that make up most of a large file.
-pub fn may_hold_documents(root: &Node) -> bool {
-    let kind = root.get("kind").as_str().unwrap_or_default();
-    !root.is_absent() && !matches!(kind, "Deployment" | "Secret" | "ClusterRole" | "Role" | "ServiceAccount")
-}
-
 pub fn collect(file: &Arc<SourceFile>, tree: Tree, parsed: &mut Parsed) {
     let header = Header::read(&tree.root);
     Unwrapper { file, parsed, strings_entered: 0 }.visit(&tree, &tree.root, header);
@@ -38,7 +32,11 @@ impl Unwrapper<'_> {
         };
         let own_tree = Tree { root: node.clone(), shared: own(&tree.shared), tags: own(&tree.tags) };
         if let Some(document) = Document::read(self.file, own_tree, header.clone(), false) {
-            return self.add(document);
+            let may_wrap = matches!(document.object, Object::Resource);
+            self.add(document);
+            if !may_wrap {
+                return;
+            }
         }
         if node.get("kind").is_unknown() && Header::is_policy_group(&header.group) {
             let message = "the kind of this document is decided by the template".to_owned();
@@ -67,7 +65,7 @@ impl Unwrapper<'_> {
 
     fn visit_string(&mut self, entry: &yaml::Entry) {
         let name = std::path::Path::new(entry.key.as_str());
-        if !entry.value.as_str().is_some_and(|text| Topics::of(name, text).holds_policy) {
+        if !entry.value.as_str().is_some_and(|text| Topics::of(name, text, &[]).holds_policy) {
             return;
         }
         let stream = yaml::parse_embedded(&entry.value, self.file.text());

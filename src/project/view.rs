@@ -6,8 +6,9 @@ use std::sync::Arc;
 use super::{Demand, Project, Topic, shared_depth};
 use crate::config::Config;
 use crate::kube::names::{KUBE_SYSTEM, is_infrastructure_namespace};
+use crate::kube::{Kind, Table};
 use crate::lang::Glob;
-use crate::model::{Document, Family};
+use crate::model::{Document, Family, Object};
 use crate::source::{SourceFile, Text, normalize};
 
 /// What an answer depends on, besides the file that it is about.
@@ -20,7 +21,7 @@ pub struct Demands {
 
 /// A project, as seen while one file is checked.
 pub struct View<'a> {
-    project: &'a Project<'a>,
+    pub(super) project: &'a Project<'a>,
     pub(super) demands: RefCell<Demands>,
 }
 
@@ -103,6 +104,18 @@ impl<'a> View<'a> {
         self.demand(Demand::All(topic));
         let named = Demand::Named(topic, name.into());
         self.project.unreadable.iter().any(|manifest| manifest.meets(&named))
+    }
+
+    /// The kinds of the repository's CRDs whose kind or plural starts like this word, each with its table.
+    pub fn custom_kinds(&self, word: &str) -> Vec<(&'a Table, &'a Kind)> {
+        let lowercase = word.to_lowercase();
+        let stem = lowercase.trim_end_matches(['s', 'e', 'i', 'y']);
+        self.demand(Demand::Named(Topic::Crd, stem.into()));
+        let crds = self.project.crds.iter().filter_map(|document| match &document.object {
+            Object::Crd(crd) if crd.starts_with(stem) => Some(crd.table()),
+            _ => None,
+        });
+        crds.flat_map(|table| table.kinds().iter().map(move |kind| (table, kind))).collect()
     }
 
     /// The ConfigMaps of Kyverno installs and the Configs of Gatekeeper installs.

@@ -112,6 +112,12 @@ impl Finding {
         self
     }
 
+    /// Suggests what was likely meant, if anything was.
+    pub fn suggest(&mut self, meant: Option<impl fmt::Display>) -> &mut Finding {
+        self.help = meant.map(|meant| format!("did you mean `{meant}`?")).or(self.help.take());
+        self
+    }
+
     pub fn severity(&mut self, severity: Severity) -> &mut Finding {
         self.severity = severity;
         self

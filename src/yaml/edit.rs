@@ -7,8 +7,7 @@ use crate::source::{Edit, SourceFile, Span};
 #[derive(Clone, Debug)]
 pub enum New {
     Str(String),
-    /// A number or boolean, as it is to be spelt.
-    Plain(String),
+
     List(Vec<New>),
     Map(Vec<(String, New)>),
 }
@@ -26,6 +25,21 @@ impl New {
         New::Map(entries.into_iter().map(|(key, value)| (key.to_owned(), value)).collect())
     }
 
+    /// A copy of a node of strings, lists and maps.
+    pub fn of(node: &Node) -> Option<New> {
+        match &node.value {
+            _ if !node.is_complete() => None,
+            Value::Str(text) => Some(New::text(text.as_str())),
+            Value::List(items) => items.iter().map(New::of).collect::<Option<_>>().map(New::List),
+            Value::Map(entries) => entries
+                .iter()
+                .map(|it| Some((it.key.to_string(), New::of(&it.value)?)))
+                .collect::<Option<_>>()
+                .map(New::Map),
+            _ => None,
+        }
+    }
+
     /// This value below a path of keys.
     fn nested(self, path: &[&str]) -> New {
         path.iter().rev().fold(self, |value, key| New::map([(key, value)]))
@@ -35,7 +49,7 @@ impl New {
     fn flow(&self, json: bool) -> String {
         match self {
             New::Str(text) => quoted(text, json),
-            New::Plain(text) => text.clone(),
+
             New::List(items) => {
                 format!("[{}]", items.iter().map(|item| item.flow(json)).collect::<Vec<_>>().join(", "))
             }
@@ -50,7 +64,7 @@ impl New {
         match self {
             New::List(items) => !items.iter().any(|item| matches!(item, New::List(_) | New::Map(_))),
             New::Map(entries) => entries.is_empty(),
-            New::Str(_) | New::Plain(_) => true,
+            New::Str(_) => true,
         }
     }
 
@@ -152,11 +166,16 @@ fn extend(file: &SourceFile, collection: &Node, addition: New) -> Option<Edit> {
     let last_leaf = std::iter::successors(Some(collection), |node| node.children().last()).last()?;
     let lacks_break = |text: &str| text.ends_with("\n\n") || collection.span.end() == file.text().len();
     if last_leaf.style == Style::Block && last_leaf.as_str().is_some_and(lacks_break) {
-        let indent = file.line_before(collection.span.start());
-        let above: String = lines.iter().map(|line| format!("{line}{}{indent}", file.line_break())).collect();
-        return (collection.is_map() && indent.trim().is_empty()).then(|| Edit::insert(collection.span.start(), above));
+        return prepend(file, collection, addition);
     }
     Some(lines_after(file, collection.span.end(), column(file, collection.span.start()), &lines))
+}
+
+/// Adds entries to the start of an indented map.
+pub fn prepend(file: &SourceFile, map: &Node, entries: New) -> Option<Edit> {
+    let indent = " ".repeat(column(file, map.span.start()));
+    let text: String = entries.block().iter().map(|line| format!("{line}{}{indent}", file.line_break())).collect();
+    (map.is_map() && map.style == Style::Block).then(|| Edit::insert(map.span.start(), text))
 }
 
 /// Gives a value to a key that has none.

@@ -169,6 +169,24 @@ impl Node {
         !self.any(&mut |node| node.open || node.conditional || node.is_unknown())
     }
 
+    /// Whether both certainly hold the same data, wherever and however they are written.
+    pub fn is_same_as(&self, other: &Node) -> bool {
+        self.is_fully_known() && other.is_fully_known() && self.to_json() == other.to_json()
+    }
+
+    /// What is unknown becomes null.
+    pub fn to_json(&self) -> serde_json::Value {
+        match &self.value {
+            Value::Absent | Value::Unknown | Value::Null => serde_json::Value::Null,
+            Value::Bool(value) => (*value).into(),
+            Value::Int(value) => (*value).into(),
+            Value::Float(value) => (*value).into(),
+            Value::Str(text) => text.as_str().into(),
+            Value::List(items) => items.iter().map(Node::to_json).collect(),
+            Value::Map(entries) => entries.iter().map(|entry| (entry.key.to_string(), entry.value.to_json())).collect(),
+        }
+    }
+
     /// The same node with another value.
     pub fn with_value(&self, value: Value) -> Node {
         Node { value, ..*self }

@@ -2,6 +2,7 @@ use std::collections::BTreeSet;
 
 use super::{exclude_by_selector, request_in};
 use crate::checks::Context;
+use crate::checks::apiserver::pod_security;
 use crate::kube::names::KUBE_SYSTEM;
 use crate::kube::{Kind, Operation, WORKLOAD_KINDS};
 use crate::lang::Glob;
@@ -22,12 +23,7 @@ pub fn missing_system_namespace_exclude(context: &mut Context) {
     match &context.document.object {
         Object::KyvernoPolicy(policy) if !policy.namespaced.is_no() => {}
         Object::CelPolicy(policy) if policy.namespaced => {}
-        Object::PodSecurityConfiguration(settings) => pod_security_default(context, settings),
-        Object::AdmissionConfiguration(configuration) => {
-            if let Some(plugin) = configuration.plugin("PodSecurity") {
-                pod_security_default(context, &PodSecurityConfiguration::read(&plugin.configuration));
-            }
-        }
+        _ if let Some(settings) = pod_security::configuration(context) => pod_security_default(context, &settings),
         Object::Namespace(namespace) => {
             let is_kube_system = context.document.meta.name.as_str() == Some(KUBE_SYSTEM);
             if let Some(level) =
@@ -153,6 +149,9 @@ fn report(context: &mut Context, engine: Engine, offenders: &[(&Gate, Vec<&str>)
     edits.dedup();
     let fix = Fix::of(Safety::Unsafe, format!("exclude {}", and_list(&to_exclude)), edits);
     let finding = context.report(first.span, message).help(help).fix(fix).identified_by(to_exclude.join(","));
+    if let Some(selector) = first.node.entry("namespaceSelector").filter(|entry| entry.value.is_map()) {
+        finding.related(document.locate(selector.key.span), "this does not keep it out");
+    }
     for (gate, _) in offenders.iter().take(10) {
         match gate.binding {
             Some(binding) => finding

@@ -221,11 +221,10 @@ fn program_paths(program: &Program) -> Vec<FieldPath> {
     let expressions =
         program.variables.iter().map(|it| &it.expression).chain(program.validations.iter().map(|it| &it.expression));
     for tree in expressions.filter_map(|expression| expression.tree()) {
-        tree.any(&mut |part: &Expr| {
+        tree.walk(&mut |part: &Expr| {
             if let Some(["object", path @ ..]) = part.path().as_deref() {
                 paths.push(path.iter().map(|key| (*key).to_owned()).collect());
             }
-            false
         });
     }
     paths

@@ -2,6 +2,7 @@
 
 pub(super) mod breadth;
 mod dates;
+pub(super) mod effect;
 pub(super) mod expiry;
 
 pub use expiry::expiry_edit;

@@ -19,7 +19,7 @@ const CARRY_OVER: &str =
 /// The validate rules whose verdict rests on the object alone.
 fn plain_rules(policy: &Policy) -> impl Iterator<Item = (&Rule, &Validate)> {
     let is_plain = |rule: &&Rule| {
-        let mut filters = rule.matches.filters.iter().chain(rule.excludes.filters.iter());
+        let mut filters = rule.filters();
         let has_variables = rule.validate().is_some_and(|it| {
             it.node.any(&mut |node| node.as_str().is_some_and(|text| text.contains("{{") || text.contains("$(")))
         });
@@ -122,7 +122,7 @@ fn is_portable_expression(expression: &Expression, more_variables: &[&str]) -> b
             }
             // Kyverno also accepts `orValue` on a value that is not optional.
             ExprKind::Call { target: Some(target), function, .. }
-                if function.value == "orValue" && !is_optional(target) =>
+                if function.value == "orValue" && !target.is_optional() =>
             {
                 false
             }
@@ -131,11 +131,8 @@ fn is_portable_expression(expression: &Expression, more_variables: &[&str]) -> b
             {
                 false
             }
-            _ => expression.children().into_iter().all(|child| check(child, bound)),
+            _ => expression.children().all(|child| check(child, bound)),
         }
-    }
-    fn is_optional(expression: &Expr) -> bool {
-        matches!(&expression.kind, ExprKind::Select { operand, optional, .. } | ExprKind::Index { operand, optional, .. } if *optional || is_optional(operand))
     }
     let mut bound = [&["object", "oldObject", "request", "namespaceObject"], more_variables].concat();
     expression.tree().is_some_and(|tree| check(tree, &mut bound))
@@ -146,7 +143,7 @@ pub fn replaceable_by_psa(context: &mut Context) {
     for (rule, validate) in plain_rules(policy) {
         let Check::PodSecurity(settings) = &validate.check else { continue };
         let Some(level) = settings.level.known().filter(|level| level.value > Level::Privileged) else { continue };
-        let mut filters = rule.matches.filters.iter().chain(rule.excludes.filters.iter());
+        let mut filters = rule.filters();
         let is_by_namespace = filters.all(|filter| filter.is_for_any_object() && filter.is_for_anyone());
         let is_on_pods = rule.matches.kinds().any(|kind| kind.is_pod());
         if !is_by_namespace

@@ -117,27 +117,54 @@ impl Expr {
         Some(path)
     }
 
-    pub fn children(&self) -> Vec<&Expr> {
+    /// Whether this is a selection with `?`, or follows one.
+    pub fn is_optional(&self) -> bool {
+        matches!(&self.kind, ExprKind::Select { operand, optional, .. } | ExprKind::Index { operand, optional, .. } if *optional || operand.is_optional())
+    }
+
+    pub fn children(&self) -> impl Iterator<Item = &Expr> {
+        let (mut operands, mut items, mut pairs, mut fields) = ([None; 3], &[][..], &[][..], &[][..]);
         match &self.kind {
-            ExprKind::Literal(_) | ExprKind::Ident(_) => Vec::new(),
+            ExprKind::Literal(_) | ExprKind::Ident(_) => {}
             ExprKind::Select { operand, .. }
             | ExprKind::IfPresent(operand)
             | ExprKind::Not(operand)
-            | ExprKind::Negate(operand) => vec![operand],
+            | ExprKind::Negate(operand) => operands[0] = Some(operand),
             ExprKind::Index { operand: left, index: right, .. } | ExprKind::Binary { left, right, .. } => {
-                vec![left, right]
+                operands = [Some(left), Some(right), None]
             }
-            ExprKind::Call { target, arguments, .. } => target.as_deref().into_iter().chain(arguments).collect(),
-            ExprKind::List(items) | ExprKind::And(items) | ExprKind::Or(items) => items.iter().collect(),
-            ExprKind::Map(entries) => entries.iter().flat_map(|(key, value)| [key, value]).collect(),
-            ExprKind::Struct { fields, .. } => fields.iter().map(|(_, value)| value).collect(),
-            ExprKind::Conditional { condition, then, otherwise } => vec![condition, then, otherwise],
+            ExprKind::Conditional { condition, then, otherwise } => operands = [condition, then, otherwise].map(Some),
+            ExprKind::Call { target, arguments, .. } => (operands[0], items) = (target.as_ref(), arguments),
+            ExprKind::List(members) | ExprKind::And(members) | ExprKind::Or(members) => items = members,
+            ExprKind::Map(entries) => pairs = entries,
+            ExprKind::Struct { fields: members, .. } => fields = members,
         }
+        let pairs = pairs.iter().flat_map(|(key, value)| [key, value]);
+        operands
+            .into_iter()
+            .flatten()
+            .map(Box::as_ref)
+            .chain(items)
+            .chain(pairs)
+            .chain(fields.iter().map(|(_, value)| value))
+    }
+
+    /// The first answer that `find` gives for this expression or a part of it.
+    pub fn find_map<'a, T>(&'a self, find: &mut impl FnMut(&'a Expr) -> Option<T>) -> Option<T> {
+        find(self).or_else(|| self.children().find_map(|child| child.find_map(find)))
+    }
+
+    /// Calls `visit` for this expression and each part of it.
+    pub fn walk<'a>(&'a self, visit: &mut impl FnMut(&'a Expr)) {
+        self.any(&mut |part| {
+            visit(part);
+            false
+        });
     }
 
     /// Whether `test` holds for this expression or any part of it.
     pub fn any<'a>(&'a self, test: &mut impl FnMut(&'a Expr) -> bool) -> bool {
-        test(self) || self.children().into_iter().any(|child| child.any(test))
+        test(self) || self.children().any(|child| child.any(test))
     }
 }
 

@@ -297,7 +297,7 @@ mod tests {
     fn grouped(text: &str) -> String {
         fn write(expression: &Expr, text: &str) -> String {
             let children = expression.children();
-            let inner: Vec<String> = children.iter().map(|child| write(child, text)).collect();
+            let inner: Vec<String> = children.map(|child| write(child, text)).collect();
             if inner.is_empty() { text[expression.span.range()].to_owned() } else { format!("({})", inner.join(" ")) }
         }
         write(&parse(text).unwrap(), text)

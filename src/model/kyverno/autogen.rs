@@ -43,10 +43,6 @@ pub fn copy_names(rule: &str) -> [Text; 2] {
     })
 }
 
-fn filters(rule: &Rule) -> impl Iterator<Item = &Filter> {
-    rule.matches.filters.iter().chain(rule.excludes.filters.iter())
-}
-
 fn blocker(rule: &Rule) -> Option<Spanned<AutogenBlocker>> {
     let at = |value, span| Some(Spanned { value, span });
     let has_json_patch = |patch: &Patch| match patch {
@@ -60,7 +56,7 @@ fn blocker(rule: &Rule) -> Option<Spanned<AutogenBlocker>> {
         }
         _ => {}
     }
-    filters(rule).find_map(|filter| {
+    rule.filters().find_map(|filter| {
         let resources = filter.node.get("resources");
         let is_set =
             |key: &&str| resources.get(key).is_present() && !(resources.get(key).is_list() && filter.names.is_empty());
@@ -90,9 +86,9 @@ impl Autogen {
             is_read(&rule.matches)
                 && is_read(&rule.excludes)
                 && !matches!(rule.body, Body::Unread)
-                && filters(rule).all(|filter| filter.kinds.complete && filter.is_for_any_object())
+                && rule.filters().all(|filter| filter.kinds.complete && filter.is_for_any_object())
         };
-        let mut kinds = rules.iter().flat_map(filters).flat_map(|filter| filter.kinds.iter());
+        let mut kinds = rules.iter().flat_map(Rule::filters).flat_map(|filter| filter.kinds.iter());
         match annotation {
             _ if !rules.complete || !rules.iter().all(is_certain) => Autogen::Unknown,
             _ if !kinds.any(|kind| kind.text == "Pod" || POD_CONTROLLERS.contains(&kind.text.as_str())) => {

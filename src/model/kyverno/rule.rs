@@ -1,5 +1,5 @@
 use super::conditions::reads_placement;
-use super::{Action, Conditions, Enforcement, Match, Side};
+use super::{Action, Conditions, Enforcement, Filter, Match, Side};
 use crate::kube::Operation;
 use crate::lang::pattern::Key;
 use crate::model::expression::{Named, Program};
@@ -153,6 +153,50 @@ impl Rule {
             Body::Validate(validate) => Some(validate),
             _ => None,
         }
+    }
+
+    /// Its check, and those of all its `foreach` entries.
+    pub fn checks(&self) -> Vec<&Check> {
+        let mut checks: Vec<&Check> = self.validate().map(|validate| &validate.check).into_iter().collect();
+        let mut next = 0;
+        while let Some(check) = checks.get(next) {
+            if let Check::Foreach(entries) = check {
+                checks.extend(entries.iter().map(|entry| &entry.body));
+            }
+            next += 1;
+        }
+        checks
+    }
+
+    /// The patterns of its checks, with each alternative of an `anyPattern` on its own.
+    pub fn patterns(&self) -> Vec<&Node> {
+        let patterns = self.checks().into_iter().flat_map(|check| match check {
+            Check::Pattern(pattern) => std::slice::from_ref(pattern),
+            Check::AnyPattern(patterns) => patterns.items(),
+            _ => &[],
+        });
+        patterns.collect()
+    }
+
+    /// Its preconditions, its `deny` conditions, and those of its validating `foreach` entries.
+    pub fn conditions(&self) -> Vec<&Conditions> {
+        let inner = self.checks().into_iter().flat_map(|check| match check {
+            Check::Deny(conditions) => vec![conditions],
+            Check::Foreach(entries) => entries.iter().map(|entry| &entry.preconditions).collect(),
+            _ => Vec::new(),
+        });
+        std::iter::once(&self.preconditions).chain(inner).collect()
+    }
+
+    pub fn mutate(&self) -> Option<&Mutate> {
+        match &self.body {
+            Body::Mutate(mutate) => Some(mutate),
+            _ => None,
+        }
+    }
+
+    pub fn filters(&self) -> impl Iterator<Item = &Filter> {
+        self.matches.filters.iter().chain(self.excludes.filters.iter())
     }
 
     /// `match` less `exclude`.

@@ -1,0 +1,116 @@
+//! Pod Security labels, and the plugin's cluster-wide settings.
+
+use crate::checks::Context;
+use crate::kube::names::is_dns_label;
+use crate::model::Object;
+use crate::model::apiserver::PodSecurityConfiguration;
+use crate::model::pod_security::{LABEL_PREFIX, Level, MODES};
+use crate::source::Severity;
+use crate::source::words::closest;
+use crate::yaml::Node;
+
+/// The last release whose additions to the standards matter to every workload.
+const OLDEST_SOUND_PIN: u32 = 22;
+
+/// The plugin's settings, in a file of their own or inside an AdmissionConfiguration.
+pub fn configuration(context: &Context) -> Option<PodSecurityConfiguration> {
+    match &context.document.object {
+        Object::PodSecurityConfiguration(settings) => Some((**settings).clone()),
+        Object::AdmissionConfiguration(plugins) => {
+            Some(PodSecurityConfiguration::read(&plugins.plugin("PodSecurity")?.configuration))
+        }
+        _ => None,
+    }
+}
+
+pub fn invalid_pod_security(context: &mut Context) {
+    if let Some(settings) = configuration(context) {
+        for entry in settings.node.get("defaults").entries() {
+            setting(context, &entry.key, &entry.value, "the API server fails to start");
+        }
+        for name in settings.exempt_namespaces.iter().filter(|name| !is_dns_label(name)) {
+            context
+                .report(name.span, "this is no namespace's name, so the API server fails to start")
+                .help("list each namespace: there are no wildcards");
+        }
+        let is_group = |name: &str| {
+            name.starts_with("system:serviceaccounts")
+                || matches!(name, "system:masters" | "system:nodes" | "system:authenticated")
+                || name.contains('*')
+        };
+        for name in settings.exempt_usernames.iter().filter(|name| is_group(name)) {
+            context
+                .report(name.span, "only exact user names are compared, not groups or patterns, so this exempts nobody")
+                .help("write `system:serviceaccount:NAMESPACE:NAME`");
+        }
+    }
+    let (meta, is_namespace) = (&context.document.meta.node, matches!(context.document.object, Object::Namespace(_)));
+    for (field, entry) in ["labels", "annotations"]
+        .into_iter()
+        .flat_map(|field| meta.get(field).entries().iter().map(move |it| (field, it)))
+    {
+        let Some(mode) = entry.key.strip_prefix(LABEL_PREFIX) else { continue };
+        let known =
+            || MODES.into_iter().flat_map(|mode| [mode.to_owned(), format!("{mode}-version")]).collect::<Vec<_>>();
+        match (known().iter().any(|it| it == mode), is_namespace && field == "labels") {
+            (true, true) => setting(context, mode, &entry.value, "the Namespace is refused"),
+            (true, false)
+                if MODES.contains(&mode) && (!is_namespace || meta.get("labels").get(&entry.key).is_absent()) =>
+            {
+                let place = if is_namespace { "an annotation" } else { "anything else" };
+                context
+                    .report(
+                        entry.key.span,
+                        format!(
+                            "Pod Security reads this only as a label of a Namespace, so on {place} it does nothing"
+                        ),
+                    )
+                    .severity(if is_namespace { Severity::Error } else { Severity::Warning });
+            }
+            (false, true) => {
+                let meant = closest(mode, known().iter().map(String::as_str))
+                    .or(MODES.into_iter().find(|it| mode.starts_with(it)))
+                    .map(|it| format!("{LABEL_PREFIX}{it}"));
+                let fix = meant
+                    .as_ref()
+                    .filter(|it| meta.get("labels").entry(it).is_none())
+                    .and_then(|meant| context.respelling(entry.key.span, meant));
+                let severity = if meant.is_some() { Severity::Error } else { Severity::Warning };
+                context
+                    .report(entry.key.span, "Pod Security has no such label, so this does nothing")
+                    .severity(severity)
+                    .suggest(meant)
+                    .fix(fix);
+            }
+            _ => {}
+        }
+    }
+}
+
+fn setting(context: &mut Context, key: &str, node: &Node, outcome: &str) {
+    let Some(value) = (!node.is_unknown())
+        .then(|| node.as_str().unwrap_or(context.file().slice(node.span)))
+        .filter(|it| !it.contains("{{") && !it.is_empty())
+    else {
+        return;
+    };
+    let minor = value.strip_prefix("v1.").and_then(|minor| minor.parse::<u32>().ok());
+    let (wanted, meant) = match (key.ends_with("-version"), minor) {
+        (false, _) if Level::parse(value).is_some() || !MODES.contains(&key) => return,
+        (false, _) => ("`privileged`, `baseline` or `restricted`", closest(value, Level::NAMES).map(str::to_owned)),
+        (true, Some(minor)) if minor < OLDEST_SOUND_PIN && key == "enforce-version" => {
+            context
+                .report(node.span, "this pins the standard to a time before many of its checks")
+                .severity(Severity::Warning)
+                .help("pin it to the cluster's release, or use `latest`");
+            return;
+        }
+        (true, _) if minor.is_some() || value == "latest" => return,
+        (true, _) => (
+            "`latest` or a version such as `v1.34`",
+            value.strip_prefix("1.").filter(|it| it.parse::<u32>().is_ok()).map(|_| format!("v{value}")),
+        ),
+    };
+    let fix = meant.as_ref().and_then(|meant| context.respelling(node.span, meant));
+    context.report(node.span, format!("this must be {wanted}, so {outcome}")).suggest(meant).fix(fix);
+}

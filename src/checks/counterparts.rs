@@ -1,0 +1,158 @@
+//! References that lead somewhere, but to something that does not fit.
+
+use super::Context;
+use crate::kube::Kind;
+use crate::lang::rego;
+use crate::model::cel_policy::Binding;
+use crate::model::gatekeeper::ConstraintTemplate;
+use crate::model::webhook::Webhook;
+use crate::model::{Family, Object};
+use crate::source::words::closest;
+use crate::yaml::OffsetMap;
+
+pub fn mismatched_reference(context: &mut Context) {
+    super::paths::check(context);
+    match &context.document.object {
+        _ if context.document.partial => {}
+        Object::Binding(binding) => parameters(context, binding),
+        Object::Webhooks(configuration) => configuration.webhooks.iter().for_each(|webhook| service(context, webhook)),
+        Object::ConstraintTemplate(template) => inventory(context, template),
+        _ => {}
+    }
+}
+
+fn parameters(context: &mut Context, binding: &Binding) {
+    let family = Family::CelPolicy(binding.policy_kind().into());
+    let [policy] = context.project.nearest_definitions(
+        context.document,
+        &family,
+        binding.policy_name.as_str().unwrap_or_default(),
+    )[..] else {
+        return;
+    };
+    let (wanted, given) = (policy.root().at("spec.paramKind"), binding.spec.get("paramRef"));
+    let declared = || policy.locate(policy.root().get("spec").key_span("paramKind"));
+    let reads_params = |node: &crate::yaml::Node| {
+        node.as_str()
+            .is_some_and(|text| text.contains("params.") && !text.contains("params =") && !text.contains("params !"))
+    };
+    if wanted.is_present()
+        && given.is_absent()
+        && policy.root().at("spec.validations").any(&mut |node| reads_params(node))
+    {
+        context
+            .report(binding.spec.key_span("policyName"), "the policy reads parameters, but this binding gives it none")
+            .related(declared(), "declared here")
+            .help("add a `paramRef`");
+    }
+    let Some(kind) = wanted.get("kind").as_str().filter(|_| given.is_map()) else { return };
+    let Some(name) = given.get("name").as_str().filter(|_| kind == "ConfigMap") else { return };
+    let family = Family::Resource(kind.into());
+    let found = context.project.definitions(&family, name);
+    if let ([only], true) =
+        (&found[..], given.get("namespace").is_absent() && Kind::built_in(kind).is_some_and(|it| it.namespaced))
+    {
+        if let Some(namespace) = only.meta.namespace.as_str() {
+            context
+                .report(binding.spec.key_span("paramRef"), format!("without a `namespace`, `{name}` is looked for in the namespace of each request, but it is in `{namespace}`"))
+                .related(only.locate(only.name_span()), "the parameters")
+                .help(format!("add `namespace: {namespace}`"));
+        }
+    } else if found.is_empty() && !context.project.may_be_defined(&family, name) {
+        let all = context.project.all_definitions(&family);
+        if let Some(meant) = closest(name, all.iter().map(|(name, _)| *name)) {
+            let outcome = if given.get("parameterNotFoundAction").as_str() == Some("Allow") {
+                "admitted unchecked"
+            } else {
+                "denied"
+            };
+            context
+                .report(
+                    given.get("name").span,
+                    format!("this repository has no {kind} `{name}`, and without it every request is {outcome}"),
+                )
+                .suggest(Some(meant));
+        }
+    }
+}
+
+fn service(context: &mut Context, webhook: &Webhook) {
+    let (Some(name), Some(namespace)) = (webhook.service_name.as_str(), webhook.service_namespace.known()) else {
+        return;
+    };
+    let family = Family::Resource("Service".into());
+    let services = context.project.definitions(&family, name);
+    let Some(first) = services.first().filter(|_| !context.project.may_be_defined(&family, name)) else { return };
+    let fitting: Vec<_> = services
+        .iter()
+        .filter(|service| service.meta.namespace.as_str().is_none_or(|it| it == namespace.value))
+        .collect();
+    let port = webhook.node.at("clientConfig.service.port");
+    let number = if port.is_absent() { Some(443) } else { port.as_int() };
+    let lacks_port = |service: &&&crate::model::Document| {
+        let ports = service.root().at("spec.ports");
+        ports.is_list()
+            && ports.is_complete()
+            && ports
+                .items()
+                .iter()
+                .all(|it| it.get("port").as_int().zip(number).is_some_and(|(one, other)| one != other))
+    };
+    if fitting.is_empty() {
+        context
+            .report(
+                namespace.span,
+                format!("the Service `{name}` is not in `{}`, so every call to this webhook fails", namespace.value),
+            )
+            .related(first.locate(first.meta.namespace.span().unwrap_or_default()), "it is here")
+            .suggest(first.meta.namespace.as_str());
+    } else if fitting.iter().all(lacks_port) {
+        let span = if port.is_absent() { webhook.service_name.span().unwrap_or_default() } else { port.span };
+        context
+            .report(
+                span,
+                format!(
+                    "the Service `{name}` has no port {}, so every call to this webhook fails",
+                    number.unwrap_or_default()
+                ),
+            )
+            .related(fitting[0].locate(fitting[0].root().get("spec").key_span("ports")), "its ports");
+    }
+}
+
+/// The kinds that a template looks up in `data.inventory`, against those that Gatekeeper is told to copy there.
+fn inventory(context: &mut Context, template: &ConstraintTemplate) {
+    let Some(node) = template
+        .rego
+        .as_ref()
+        .map(|rego| &rego.module)
+        .filter(|it| it.as_str().is_some_and(|text| text.contains("data.inventory")))
+    else {
+        return;
+    };
+    let Ok(module) = rego::parse(node.as_str().unwrap_or_default()) else { return };
+    let configs: Vec<_> = context
+        .project
+        .installs()
+        .filter_map(|it| if let Object::GatekeeperConfig(config) = &it.object { Some((it, config)) } else { None })
+        .collect();
+    for reference in &module.references {
+        let names: Vec<Option<&str>> = reference.steps.iter().map(|step| step.as_deref()).collect();
+        let ([Some("data"), Some("inventory"), Some("cluster"), _, Some(kind), ..]
+        | [Some("data"), Some("inventory"), Some("namespace"), _, _, Some(kind), ..]) = names[..]
+        else {
+            continue;
+        };
+        let is_unsynced =
+            configs.iter().all(|(_, config)| config.synced.has(|it| it.as_str().is_none_or(|it| it == kind)).is_no());
+        if let Some((document, config)) = configs.first().filter(|_| is_unsynced) {
+            let span = OffsetMap::of_scalar(node, context.file().text()).span(reference.span);
+            let synced = if config.synced.span.is_empty() { document.name_span() } else { config.synced.span };
+            context
+                .report(span, format!("Gatekeeper is not told to sync {kind}, so this look-up never finds anything"))
+                .related(document.locate(synced), "what it syncs")
+                .help(format!("add {kind} to `spec.sync.syncOnly`"));
+            return;
+        }
+    }
+}

@@ -1,0 +1,167 @@
+//! Exceptions that exempt nothing, or only half of a workload.
+
+use crate::checks::Context;
+use crate::checks::references::policies_of;
+use crate::kube::POD_CONTROLLERS;
+use crate::lang::Glob;
+use crate::model::kyverno::{ExceptionEntry, Form};
+use crate::model::{Family, Object};
+use crate::source::words::{and_list, code};
+use crate::source::{Fix, Safety, Severity};
+use crate::yaml::edit::{self, New};
+
+pub fn misses_autogen_rule(context: &mut Context) {
+    let Object::Exception(exception) = &context.document.object else { return };
+    for entry in exception.entries.iter().filter(|entry| entry.rules.complete) {
+        let copies = policies_of(context, entry);
+        // With several copies of the policy, the name must be missing for each.
+        let missing_in = |(_, policy): &(_, &crate::model::kyverno::Policy)| {
+            let named = policy.rules.iter().filter(|rule| {
+                rule.validate().is_some() && rule.name.as_str().is_some_and(|name| entry.names_rule(name).is_yes())
+            });
+            let copies = named.flat_map(|rule| policy.autogen.copies(rule).into_iter().map(move |copy| (rule, copy)));
+            let missed = copies.filter_map(|(rule, copy)| {
+                let name = copy.name.clone().filter(|name| {
+                    exception
+                        .entries
+                        .iter()
+                        .filter(|it| it.policy.as_str() == entry.policy.as_str())
+                        .all(|it| it.names_rule(name).is_no())
+                })?;
+                // A default install does not look at ReplicaSets.
+                let kind = exception
+                    .matches
+                    .kinds()
+                    .find(|kind| kind.text != "ReplicaSet" && copy.kinds.contains(&kind.kind.as_str().into()))?;
+                Some((name, kind, rule.name.span()?))
+            });
+            missed.collect::<Vec<_>>()
+        };
+        let all: Vec<_> = copies.iter().map(missing_in).collect();
+        let Some(missed) = all.first().filter(|_| exception.entries.complete && all.iter().all(|it| !it.is_empty()))
+        else {
+            continue;
+        };
+        let (names, (_, kind, rule)) = (and_list(missed.iter().map(|(name, ..)| code(name))), &missed[0]);
+        let edit = edit::append(
+            context.file(),
+            &entry.node,
+            &["ruleNames"],
+            missed.iter().map(|(name, ..)| New::text(name.as_str())).collect(),
+        );
+        let named = context.document.locate(kind.span);
+        context
+            .report(entry.rules.span, format!("this exception does not exempt the {} that it names", kind.kind))
+            .label(format!("{}s are checked by `{}`", kind.kind, missed[0].0))
+            .related(named, "named here")
+            .related(copies[0].0.locate(*rule), "Kyverno copies this Pod rule for controllers")
+            .help(format!("add {names} to `ruleNames`"))
+            .fix(Fix::of(Safety::Unsafe, format!("add {names}"), [edit]));
+    }
+}
+
+pub fn misses_pods(context: &mut Context) {
+    let Object::Exception(exception) = &context.document.object else { return };
+    let matching = &exception.matches;
+    if matching.form == Form::All
+        || !matching.node.is_fully_known()
+        || matching.filters.iter().any(|filter| filter.kinds.is_empty())
+    {
+        return;
+    }
+    let Some(controller) = matching.kinds().find(|kind| POD_CONTROLLERS.contains(&kind.kind.as_str())) else { return };
+    let with_pods: Vec<_> =
+        matching.filters.iter().filter(|filter| filter.kinds.iter().any(|kind| kind.kind.matches("Pod"))).collect();
+    let names_pod_rule = |entry: &ExceptionEntry| {
+        let rules = policies_of(context, entry).into_iter().flat_map(|(_, policy)| policy.rules.iter());
+        let is_named =
+            |rule: &crate::model::kyverno::Rule| rule.name.as_str().is_some_and(|name| entry.names_rule(name).is_yes());
+        rules.into_iter().any(|rule| is_named(rule) && rule.matches.kinds().any(|kind| kind.is_pod()))
+    };
+    if with_pods.is_empty() && exception.entries.iter().any(names_pod_rule) {
+        context
+            .report(
+                controller.span,
+                format!("this exempts the {}, but the Pods that it creates are still denied", controller.kind),
+            )
+            .help("add Pod to `kinds`");
+    } else if let [filter] = with_pods[..] {
+        let is_shared = filter.kinds.iter().any(|kind| kind.span == controller.span);
+        if let Some(name) = filter.names.first().filter(|_| {
+            is_shared
+                && !filter
+                    .names
+                    .texts()
+                    .any(|name| Glob::has_wildcard(name) || name.ends_with(|it: char| it.is_ascii_digit()))
+        }) {
+            context
+                .report(
+                    name.span,
+                    format!("the Pods of a {} get a suffix to their name, so they are still denied", controller.kind),
+                )
+                .suggest(Some(format!("{}*", name.value)));
+        }
+    }
+}
+
+pub fn unknown_policy(context: &mut Context) {
+    match &context.document.object {
+        Object::Exception(exception) => exception.entries.iter().for_each(|entry| legacy_entry(context, entry)),
+        Object::CelException(exception) => {
+            for (name, kind) in exception.policies.iter().filter_map(|it| Some((it.name.known()?, it.kind.known()?))) {
+                if matches!(kind.as_str(), "ClusterPolicy" | "Policy") {
+                    context
+                        .report(kind.span, "an exception of `policies.kyverno.io` has no effect on this kind")
+                        .help("use a PolicyException of `kyverno.io/v2`");
+                } else if Glob::has_wildcard(name) {
+                    context
+                        .report(name.span, "a policy's name has no wildcards here, so this exempts nothing")
+                        .help("list each policy");
+                }
+            }
+        }
+        _ => {}
+    }
+}
+
+fn legacy_entry(context: &mut Context, entry: &ExceptionEntry) {
+    let (Some(written), Some((namespace, name))) = (entry.policy.known(), entry.policy_name()) else { return };
+    if Glob::has_wildcard(written) {
+        context
+            .report(written.span, "`policyName` has no wildcards, so this exempts nothing")
+            .help("add an entry for each policy");
+        return;
+    }
+    let project = context.project;
+    if !policies_of(context, entry).is_empty() || context.document.partial {
+        return;
+    }
+    let namespaced = project.definitions(&Family::KyvernoPolicy, name).into_iter().find(|_| namespace.is_none());
+    let in_cel = ["ValidatingPolicy", "ImageValidatingPolicy", "MutatingPolicy"]
+        .into_iter()
+        .find_map(|kind| project.definitions(&Family::CelPolicy(kind.into()), name).pop());
+    let Some(policy) = namespaced.or(in_cel).filter(|_| !project.may_be_defined(&Family::KyvernoPolicy, name)) else {
+        return;
+    };
+    // A ClusterPolicy of the same name could still be installed from elsewhere.
+    let severity = if policy.file.path() == context.file().path() { Severity::Error } else { Severity::Warning };
+    let meant = namespaced.and_then(|it| Some(format!("{}/{name}", it.meta.namespace.as_str()?)));
+    let fix = meant.as_ref().and_then(|meant| context.respelling(written.span, meant));
+    let (message, help) = match namespaced {
+        Some(_) => (
+            "a namespaced Policy must be named as `namespace/name`, so this exempts nothing",
+            "put its namespace first",
+        ),
+        None => (
+            "an exception of `kyverno.io` has no effect on the policies of `policies.kyverno.io`",
+            "use a PolicyException of `policies.kyverno.io`",
+        ),
+    };
+    context
+        .report(written.span, message)
+        .severity(severity)
+        .related(policy.locate(policy.name_span()), "this policy")
+        .help(help)
+        .suggest(meant)
+        .fix(fix);
+}

@@ -1,0 +1,178 @@
+//! Containers, subresources and operations that a check leaves out.
+
+use crate::checks::Context;
+use crate::checks::paths::{self, Matched};
+use crate::lang::cel::{ExprKind, Literal};
+use crate::lang::pattern::Key;
+use crate::model::Object;
+use crate::model::cel_policy::Flavor;
+use crate::model::resources::MatchResources;
+use crate::source::words::{and_list, code};
+use crate::source::{Severity, Span};
+use crate::yaml::OffsetMap;
+
+/// Where the document first reads a field of this name.
+fn first_read(context: &Context, name: &str) -> Option<Span> {
+    context.reads.iter().find(|read| read.name == name && read.found.is_some()).map(|read| read.span(context.file()))
+}
+
+fn validates(context: &Context) -> bool {
+    match &context.document.object {
+        Object::KyvernoPolicy(policy) => policy.rules.iter().all(|rule| rule.validate().is_some()),
+        Object::CelPolicy(policy) => matches!(policy.flavor, Flavor::Validating | Flavor::ValidatingAdmission),
+        object => matches!(object, Object::ConstraintTemplate(_)),
+    }
+}
+
+pub fn unchecked_containers(context: &mut Context) {
+    paths::check(context);
+    let Some(containers) = first_read(context, "containers").filter(|_| validates(context)) else { return };
+    let (spec, file) = (context.document.root().get("spec"), context.file());
+    // The other lists may have policies of their own in the same file.
+    let written = file.text();
+    let is_for_all =
+        context.kyverno_rules().iter().all(|rule| rule.matches.filters.iter().all(|filter| filter.is_for_any_object()));
+    let is_about_security = first_read(context, "securityContext").is_some();
+    let missing: Vec<&str> =
+        ["initContainers", "ephemeralContainers"].into_iter().filter(|list| !written.contains(list)).collect();
+    if !missing.is_empty() && (is_about_security || first_read(context, "image").is_some()) && spec.is_fully_known() {
+        context
+            .report(
+                containers,
+                format!(
+                    "this checks `containers` but not {}, which run with the same powers",
+                    and_list(missing.iter().map(code))
+                ),
+            )
+            .severity(if is_about_security && is_for_all && missing.len() == 2 {
+                Severity::Warning
+            } else {
+                Severity::Advice
+            })
+            .help("check each list of containers");
+    }
+    for pattern in context
+        .kyverno_rules()
+        .iter()
+        .filter(|rule| {
+            rule.preconditions.node.is_absent()
+                && !rule.checks().iter().any(|it| matches!(it, crate::model::kyverno::Check::AnyPattern(_)))
+        })
+        .flat_map(|rule| rule.patterns())
+    {
+        pattern.walk(&mut |node| {
+            let lists = node.entries().iter().filter(|entry| {
+                matches!(entry.key.as_str(), "initContainers" | "ephemeralContainers")
+                    && node.entries().iter().any(|it| Key::parse(&it.key).name == "containers")
+            });
+            for entry in lists {
+                let optional = format!("=({})", entry.key.value);
+                let fix = crate::source::Fix::of(
+                    crate::source::Safety::Unsafe,
+                    format!("write `{optional}`"),
+                    [Some(crate::source::Edit::replace(entry.key.span, crate::yaml::edit::quoted(&optional, true)))],
+                );
+                context
+                    .report(
+                        entry.key.span,
+                        format!("without an anchor this fails every Pod that has no `{}`", entry.key.value),
+                    )
+                    .suggest(Some(optional))
+                    .fix(fix);
+            }
+        });
+    }
+    single_containers(context, containers);
+}
+
+fn single_containers(context: &mut Context, containers: Span) {
+    let after = context.file().text().get(containers.end()..).unwrap_or_default();
+    if after.starts_with("[0]") && !context.file().slice(context.document.root().span).contains("containers.size()") {
+        context.report(containers, "this looks only at the first container").help("go through all of them");
+    }
+    for expression in context.expressions() {
+        let Some((list, [_, test])) = expression.tree().and_then(|tree| tree.as_method("exists")) else { continue };
+        let names = |tree: &crate::lang::cel::Expr, name: &str| {
+            tree.any(&mut |it| matches!(&it.kind, ExprKind::Select { field, .. } if field.value == name))
+        };
+        let is_one_by_name = names(test, "name") || test.any(&mut |it| it.kind == ExprKind::Literal(Literal::Null));
+        if names(list, "containers")
+            && (names(test, "image") || names(test, "securityContext"))
+            && !is_one_by_name
+            && context.validations().any(|it| it.node.span == expression.node.span)
+        {
+            let span = OffsetMap::of_scalar(&expression.node, context.file().text()).span(test.span);
+            context
+                .report(span, "with `exists`, one good container lets all the others through")
+                .severity(Severity::Advice)
+                .help("use `all`");
+        }
+    }
+}
+
+pub fn unchecked_requests(context: &mut Context) {
+    paths::check(context);
+    let Some(policy) = context.cel_policy().filter(|policy| validates(context) && policy.runs_at_admission().is_yes())
+    else {
+        return;
+    };
+    let resources = &policy.constraints;
+    if !resources.node.is_fully_known() {
+        return;
+    }
+    let is_native = policy.flavor.is_native();
+    if first_read(context, "ephemeralContainers").is_some() && is_native {
+        missing_subresource(context, resources, &["pods"], "ephemeralcontainers", "`kubectl debug` adds containers");
+    }
+    if first_read(context, "replicas").is_some() {
+        missing_subresource(
+            context,
+            resources,
+            &["deployments", "statefulsets", "replicasets"],
+            "scale",
+            "`kubectl scale` and autoscalers change `replicas`",
+        );
+    }
+    let is_create_only =
+        !resources.rules.is_empty() && resources.rules.iter().all(|rule| rule.operations.texts().eq(["CREATE"]));
+    let matched = Matched::by_resources(context, resources);
+    let is_mutable =
+        matched.kinds.iter().any(|kind| kind.name != "Pod" && kind.name != "Job" && kind.operations.len() > 1);
+    let reads_content = context
+        .reads
+        .iter()
+        .any(|read| matches!(read.name.as_str(), "spec" | "labels" | "annotations" | "data" | "rules"));
+    if is_create_only && is_mutable && reads_content {
+        context
+            .report(
+                resources.rules[0].operations.span,
+                "only CREATE is checked, so an object can be created in order and changed afterwards",
+            )
+            .severity(Severity::Advice)
+            .help("add UPDATE");
+    }
+}
+
+fn missing_subresource(
+    context: &mut Context,
+    resources: &MatchResources,
+    parents: &[&str],
+    subresource: &str,
+    way: &str,
+) {
+    let listed = || resources.rules.iter().flat_map(|rule| rule.resources.iter());
+    let is_covered = |parent: &str| {
+        listed().any(|it| {
+            [format!("{parent}/{subresource}"), format!("{parent}/*"), format!("*/{subresource}"), "*/*".into()]
+                .contains(&it.to_string())
+        })
+    };
+    if let Some(parent) = listed().find(|it| parents.contains(&it.as_str()) && !is_covered(it)) {
+        context
+            .report(
+                parent.span,
+                format!("{way} through `{}/{subresource}`, which this policy does not match", parent.value),
+            )
+            .help(format!("add `{}/{subresource}`, with UPDATE", parent.value));
+    }
+}

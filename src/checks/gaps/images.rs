@@ -1,0 +1,122 @@
+//! Tests of image names that admit look-alikes.
+
+use crate::checks::Context;
+use crate::lang::cel::{Expr, ExprKind};
+use crate::lang::pattern::{self, Key, Term};
+use crate::model::kyverno::Body;
+use crate::source::{Fix, Safety};
+use crate::yaml::{Node, OffsetMap, edit};
+
+/// Whether a prefix ends inside a host name, so that a longer name fits it too.
+fn is_open_host(prefix: &str) -> bool {
+    prefix.contains('.')
+        && !prefix.ends_with(['.', '-'])
+        && prefix.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-".contains(&byte))
+}
+
+fn lookalike(host: &str) -> String {
+    format!("this also admits `{host}.example.net/…`, which anyone can own")
+}
+
+pub fn loose_image_match(context: &mut Context) {
+    let has_tag_check = context.file().slice(context.document.root().span).contains("*:*");
+    let mut is_reported = false;
+    for rule in context.kyverno_rules() {
+        for tree in rule.patterns() {
+            tree.walk(&mut |node| {
+                for entry in node
+                    .entries()
+                    .iter()
+                    .filter(|entry| matches!(Key::parse(&entry.key), key if key.name == "image" && !key.is_condition()))
+                {
+                    image_pattern(context, &entry.value, has_tag_check, &mut is_reported);
+                }
+            });
+        }
+        if let Body::VerifyImages(entries) = &rule.body {
+            entries.iter().for_each(|entry| keyless(context, &entry.node));
+        }
+    }
+    if let Some(policy) = context.cel_policy() {
+        keyless(context, policy.spec.get("attestors"));
+    }
+    for expression in context.expressions() {
+        let Some(tree) = expression.tree() else { continue };
+        let mut negated = Vec::new();
+        tree.walk(&mut |part| {
+            if let ExprKind::Not(inner) = &part.kind {
+                negated.push(inner.span);
+            }
+            if let Some((argument, message, help)) =
+                image_test(part).filter(|_| !negated.iter().any(|span| span.contains(part.span)))
+            {
+                let span = OffsetMap::of_scalar(&expression.node, context.file().text()).span(argument.span);
+                context.report(span, message).help(help);
+            }
+        });
+    }
+}
+
+fn image_pattern(context: &mut Context, node: &Node, has_tag_check: bool, is_reported: &mut bool) {
+    let Some(text) = node.as_str() else { return };
+    for term in pattern::alternatives(text).into_iter().flatten() {
+        match term {
+            Term::Is(glob) if let Some(host) = glob.strip_suffix('*').filter(|host| is_open_host(host)) => {
+                let fix = Fix::of(
+                    Safety::Unsafe,
+                    "end the host with `/`",
+                    [edit::replace_text(node, &text.replace(glob, &format!("{host}/*")))],
+                );
+                context.report(node.span, lookalike(host)).suggest(Some(format!("{host}/*"))).fix(fix);
+            }
+            Term::IsNot("*:latest") if !has_tag_check && !std::mem::replace(is_reported, true) => {
+                context
+                    .report(node.span, "an image without a tag also means `latest`, and passes this")
+                    .help("write `*:* & !*:latest`");
+            }
+            _ => {}
+        }
+    }
+}
+
+fn image_test(part: &Expr) -> Option<(&Expr, String, &'static str)> {
+    let ExprKind::Call { target: Some(target), function, arguments } = &part.kind else { return None };
+    let (argument, text) = arguments
+        .first()
+        .and_then(|it| Some((it, it.as_string()?)))
+        .filter(|_| target.path().is_some_and(|path| path.last() == Some(&"image")))?;
+    let plain = text.replace("[.]", ".").replace("\\.", ".");
+    let names_host = plain.trim_start_matches('^').split('/').next().is_some_and(is_open_host);
+    match function.as_str() {
+        "startsWith" if is_open_host(text) => Some((argument, lookalike(text), "end the host with `/`")),
+        "matches" | "contains" if names_host && !text.starts_with('^') => Some((
+            argument,
+            "this is found anywhere in the name, so another registry passes by having it in its path".into(),
+            "anchor it with `^`, or use `startsWith`",
+        )),
+        "matches" if is_open_host(plain.trim_start_matches('^')) => {
+            Some((argument, lookalike(plain.trim_start_matches('^')), "end the host with `/`"))
+        }
+        _ => None,
+    }
+}
+
+fn keyless(context: &mut Context, tree: &Node) {
+    tree.walk(&mut |node| {
+        let is_open = |key: &str, spellings: &[&str]| {
+            node.get(key).as_str().is_some_and(|it| spellings.contains(&it)).then(|| node.get(key).span)
+        };
+        if let Some(span) =
+            is_open("subject", &["*", "https://github.com/*"]).or(is_open("subjectRegExp", &[".*", ".+", "^.*$"]))
+        {
+            if node.get("additionalExtensions").is_absent() {
+                context
+                    .report(
+                        span,
+                        "anyone can get a certificate from a public issuer, so this accepts anyone's signature",
+                    )
+                    .help("name the workflow or the account that signs");
+            }
+        }
+    });
+}

@@ -1,0 +1,8 @@
+//! Ways around a policy that its author would not want.
+
+pub mod autogen;
+pub mod coverage;
+pub mod images;
+pub mod mutation;
+pub mod plans;
+pub mod requesters;

@@ -1,0 +1,144 @@
+//! Mutations and deletions that do more than they were meant to.
+
+use crate::checks::Context;
+use crate::checks::paths::Matched;
+use crate::kube::{Kind, Operation};
+use crate::lang::cel::ExprKind;
+use crate::lang::pattern::Key;
+use crate::model::Object;
+use crate::model::cel_policy::Flavor;
+use crate::model::kyverno::{Patch, Rule};
+use crate::scope::{Attribute, Scope};
+use crate::source::{Edit, Fix, Safety, Severity, Span};
+use crate::yaml::{self, Node, OffsetMap};
+
+/// The fields of a Pod's spec that an update may change, in whole or in part.
+const MUTABLE: [&str; 6] = [
+    "containers",
+    "initContainers",
+    "ephemeralContainers",
+    "tolerations",
+    "activeDeadlineSeconds",
+    "terminationGracePeriodSeconds",
+];
+
+fn on_update(scope: Scope) -> Scope {
+    scope.intersect(Scope::operations(&[Operation::Update])).intersect(Scope::equals(Attribute::Subresource, ""))
+}
+
+fn updates_pods(scope: Scope) -> bool {
+    Kind::built_in("Pod").is_some_and(|pod| scope.may_concern(pod))
+        && on_update(scope).intersect(Scope::equals(Attribute::Kind, "Pod")).is_empty().is_no()
+}
+
+fn report_immutable(context: &mut Context, span: Span, field: &str, matching: Span) {
+    let matching = context.document.locate(matching);
+    context
+        .report(span, format!("`{field}` can't change in a running Pod, so this fails every update of the Pods that were there before the policy"))
+        .severity(Severity::Advice)
+        .related(matching, "this takes in UPDATE")
+        .help("match only CREATE");
+}
+
+pub fn risky_mutation(context: &mut Context) {
+    crate::checks::paths::check(context);
+    for rule in context.kyverno_rules() {
+        let Some(mutate) = rule.mutate().filter(|mutate| mutate.targets.is_unset()) else { continue };
+        let matched = || rule.selected().intersect(rule.preconditions_scope());
+        match &mutate.patch {
+            Patch::StrategicMerge(patch) => {
+                wildcard_names(context, patch);
+                let changed = patch.get("spec").entries().iter().map(|entry| (entry, Key::parse(&entry.key)));
+                if let Some((entry, key)) = changed
+                    .filter(|(_, key)| !key.is_condition() && !MUTABLE.contains(&key.name))
+                    .find(|_| updates_pods(matched()))
+                {
+                    report_immutable(context, entry.key.span, key.name, rule.matches.key_span);
+                }
+            }
+            Patch::Json(text) if rule.preconditions.node.is_absent() => json_patch(context, rule, text),
+            _ => {}
+        }
+    }
+    let Some(policy) = context.cel_policy() else { return };
+    for expression in policy.effects.iter().map(|effect| effect.expression()).filter(|_| policy.conditions.is_unset()) {
+        let changed = expression.tree().and_then(|tree| {
+            tree.find_map(&mut |part| match &part.kind {
+                ExprKind::Struct { name, fields } if name == "Object.spec" => {
+                    fields.iter().map(|(field, _)| field).find(|it| !MUTABLE.contains(&it.as_str()))
+                }
+                _ => None,
+            })
+        });
+        if let Some(field) = changed.filter(|_| updates_pods(policy.constraints.scope())) {
+            let span = OffsetMap::of_scalar(&expression.node, context.file().text()).span(field.span);
+            report_immutable(context, span, field, policy.constraints.rules.span);
+        }
+    }
+}
+
+fn wildcard_names(context: &mut Context, patch: &Node) {
+    patch.walk(&mut |node| {
+        for entry in node
+            .items()
+            .iter()
+            .filter_map(|item| item.entry("name"))
+            .filter(|entry| matches!(entry.value.as_str(), Some("*" | "?*")))
+        {
+            context
+                .report(
+                    entry.key.span.to(entry.value.span),
+                    "without an anchor this adds an item with that very name, and changes none of the others",
+                )
+                .suggest(Some("(name)"))
+                .fix(Fix::of(Safety::Unsafe, "write `(name)`", [Some(Edit::replace(entry.key.span, "\"(name)\""))]));
+        }
+    });
+}
+
+fn json_patch(context: &mut Context, rule: &Rule, text: &Node) {
+    let object = Matched::by_kyverno(context, &rule.matches).shape();
+    for tree in yaml::parse_embedded(text, context.file().text()).trees {
+        for operation in tree.root.items().iter().filter(|operation| operation.get("op").as_str() == Some("add")) {
+            let (node, path) = (operation.get("path"), operation.get("path").as_str().unwrap_or_default());
+            let target = path.split('/').skip(1).fold(object.clone(), |shape, key| {
+                if key.parse::<usize>().is_ok() { shape.item() } else { shape.field(key) }
+            });
+            if path.ends_with("/-") && on_update(rule.selected()).is_empty().is_no() {
+                context
+                    .report(node.span, "this appends again on every update")
+                    .severity(Severity::Warning)
+                    .help("match only CREATE, or test for the item in `preconditions`");
+            } else if operation.get("value").is_list() && target.class() == Some(crate::checks::paths::Class::List) {
+                context
+                    .report(node.span, "`add` on a list replaces the items that it has")
+                    .severity(Severity::Advice)
+                    .help("end the path with `/-` to append");
+            }
+        }
+    }
+}
+
+pub fn deletes_everything(context: &mut Context) {
+    let span = match &context.document.object {
+        Object::CelPolicy(policy) if policy.flavor == Flavor::Deleting && policy.conditions.is_unset() => {
+            let resources = &policy.constraints;
+            let is_narrowed =
+                resources.filters() != Scope::Everything || !resources.rules.iter().all(|rule| rule.names.is_unset());
+            (!is_narrowed && !resources.rules.is_empty()).then_some(resources.rules.span)
+        }
+        Object::CleanupPolicy(policy) if policy.conditions.node.is_absent() && policy.excludes.node.is_absent() => {
+            let mut filters =
+                policy.matches.filters.iter().filter(|_| policy.matches.form != crate::model::kyverno::Form::All);
+            filters
+                .find(|filter| filter.is_for_any_object() && filter.is_for_anywhere())
+                .map(|filter| filter.kinds.span)
+        }
+        _ => None,
+    };
+    if let Some(span) = span {
+        context
+            .report(span, "with no conditions or selectors, this deletes every such object each time it runs")
+            .help("add `conditions`");
+    }
+}

@@ -1,0 +1,98 @@
+//! Policies on Terraform and OpenTofu plans that miss a part of the plan.
+
+use crate::checks::Context;
+use crate::checks::paths::{self, Read};
+use crate::model::Object;
+use crate::source::{Severity, Span};
+
+pub fn plan_gap(context: &mut Context) {
+    let is_json_mode = context.cel_policy().is_some_and(|policy| policy.json_mode.or_default(false) == Some(true));
+    if !is_json_mode && !matches!(context.document.object, Object::JsonPolicy) {
+        return;
+    }
+    paths::check(context);
+    let (root, file) = (context.document.root(), context.file());
+    // Each kyverno-json rule stands alone, while a CEL policy's parts share their variables.
+    let parts: Vec<Span> = if is_json_mode {
+        vec![root.span]
+    } else {
+        root.at("spec.rules").items().iter().map(|rule| rule.span).collect()
+    };
+    let of_plan = |read: &&Read| read.parent.declares("after_unknown") || read.parent.declares("child_modules");
+    let reads: Vec<(String, Span)> =
+        context.reads.iter().filter(of_plan).map(|read| (read.name.to_string(), read.span(file))).collect();
+    for part in parts {
+        let all = |name: &'static str| {
+            reads.iter().filter(move |(read, span)| read == name && part.contains(*span)).map(|(_, span)| *span)
+        };
+        let rest = |span: Span| -> String {
+            file.slice(Span::new(span.end(), part.end()))
+                .chars()
+                .filter(|it| !it.is_whitespace() && !"'\"`".contains(*it))
+                .take(200)
+                .collect()
+        };
+        let text = file.slice(part);
+        for span in all("actions").filter(|span| {
+            ["==[delete]", "!=[delete]", "[0]==delete", "[0]!=delete"].iter().any(|test| rest(*span).starts_with(test))
+                && !text.contains("create")
+        }) {
+            context
+                .report(span, "a replacement has both `delete` and `create` in its actions, and passes this")
+                .help("ask whether the actions contain `delete`");
+        }
+        let is_quoted_bool = |span: &Span| {
+            let after: String = file
+                .slice(Span::new(span.end(), part.end()))
+                .chars()
+                .filter(|it| !it.is_whitespace())
+                .take(200)
+                .collect();
+            // One step down are the resource's own attributes. Tags, further down, are strings.
+            let test =
+                after.strip_prefix('.').map(|it| it.trim_start_matches(|it: char| it.is_alphanumeric() || it == '_'));
+            test.and_then(|it| it.strip_prefix("==").or(it.strip_prefix("!=")))
+                .is_some_and(|it| it.starts_with("'true'") || it.starts_with("'false'"))
+        };
+        for span in all("after").chain(all("before")).filter(is_quoted_bool) {
+            context
+                .report(span, "a boolean attribute is a boolean in the plan, and never equals a string")
+                .help("compare it with a boolean");
+        }
+        if let Some(span) =
+            all("resources").next().filter(|_| all("child_modules").next().is_none() && !text.contains("child_modules"))
+        {
+            context
+                .report(span, "this leaves out the resources of child modules")
+                .help("read `resource_changes`, which lists them all");
+        }
+        let is_guarded = all("actions").next().is_some()
+            || all("after").any(|span| !rest(span).starts_with(['.', ':']))
+            || text.contains("?after")
+            || text.contains("has(");
+        let descends = |span: &Span| rest(*span).starts_with(if is_json_mode { '.' } else { ':' });
+        if let Some(span) = all("after").find(descends).filter(|_| !is_guarded) {
+            context
+                .report(span, "`after` is null for a resource that is destroyed, so this fails on every destroy")
+                .help("leave out the changes whose `after` is null");
+        }
+        let requires = |span: &Span| {
+            let after = rest(*span);
+            let value_end = after.trim_start_matches(|it: char| it.is_alphanumeric() || it == '.' || it == '_');
+            let before = file
+                .line_before(span.start())
+                .trim_end_matches(|it: char| it.is_alphanumeric() || it == '.' || it == '_');
+            after.starts_with('.')
+                && (value_end.starts_with("==null") || before.ends_with("!(") || before.ends_with("has("))
+        };
+        if let Some(span) = all("after").find(requires).filter(|_| !text.contains("after_unknown")) {
+            context
+                .report(
+                    span,
+                    "a value that is known only after apply is missing from `after`, so this takes it for unset",
+                )
+                .severity(Severity::Advice)
+                .help("also look at the same path under `after_unknown`");
+        }
+    }
+}

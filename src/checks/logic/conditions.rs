@@ -1,0 +1,120 @@
+//! Conditions that come out the same whatever the object is.
+
+use crate::checks::Context;
+use crate::lang::cel::{BinaryOperator, Expr, ExprKind, Literal};
+use crate::lang::{Glob, jmespath};
+use crate::model::kyverno::{Check, Condition, Conditions, Operator, Rule};
+use crate::scope::{Attribute, Scope, Test};
+use crate::source::{Severity, Span};
+use crate::yaml::OffsetMap;
+
+pub fn constant_condition(context: &mut Context) {
+    crate::checks::paths::check(context);
+    for rule in context.kyverno_rules() {
+        rule.conditions().into_iter().for_each(|conditions| contradictions(context, conditions));
+        if let Some(Check::Deny(conditions)) = rule.validate().map(|validate| &validate.check) {
+            never_denies(context, rule, conditions);
+        }
+    }
+    for expression in context.expressions() {
+        let Some(tree) = expression.tree() else { continue };
+        tree.walk(&mut |part| {
+            if let Some((span, message)) = constant(part, tree) {
+                let span = OffsetMap::of_scalar(&expression.node, context.file().text()).span(span);
+                context.report(span, message);
+            }
+        });
+    }
+}
+
+/// The key and the plain value of a test for equality.
+fn equality(condition: &Condition, wanted: Operator) -> Option<(&str, &str)> {
+    let value = condition
+        .value
+        .as_str()
+        .filter(|it| !Glob::has_wildcard(it) && !it.contains("{{") && it.starts_with(char::is_alphabetic))?;
+    Some((jmespath::sole_variable(condition.key.as_str()?)?, value))
+        .filter(|_| condition.operator.known().is_some_and(|it| it.value == wanted))
+}
+
+fn contradictions(context: &mut Context, conditions: &Conditions) {
+    let lists = [
+        (Some(&conditions.all), Operator::Equals, "never all hold", "any"),
+        (conditions.any.as_ref(), Operator::NotEquals, "always hold for one of them", "all"),
+    ];
+    for (list, operator, outcome, other) in lists {
+        let mut first_values = std::collections::HashMap::new();
+        for (condition, (key, value)) in
+            list.iter().flat_map(|it| it.iter()).filter_map(|it| Some((it, equality(it, operator)?)))
+        {
+            let (first, place) = *first_values.entry(key).or_insert((value, condition.value.span));
+            if first != value {
+                let place = context.document.locate(place);
+                context
+                    .report(
+                        condition.value.span,
+                        format!("one value can't be both `{first}` and `{value}`, so these conditions {outcome}"),
+                    )
+                    .related(place, "the same key")
+                    .help(format!("list them under `{other}`"));
+                break;
+            }
+        }
+    }
+}
+
+fn never_denies(context: &mut Context, rule: &Rule, conditions: &Conditions) {
+    let denying = conditions.scope(&rule.context);
+    let is_explained = context
+        .findings
+        .iter()
+        .any(|finding| rule.node.span.contains(finding.location.span) && finding.severity == Severity::Error);
+    if is_explained || denying.tests().is_empty() && denying != Scope::Nothing {
+        return;
+    }
+    let matched = rule.selected().intersect(rule.preconditions_scope());
+    if matched.is_empty().is_no() && matched.intersect(denying.clone()).is_empty().is_yes() {
+        let is_by_operation = denying.tests().iter().any(|test| matches!(test, Test::Is(Attribute::Operation, _)));
+        let mut operations =
+            rule.matches.filters.iter().map(|filter| &filter.operations).filter(|it| is_by_operation && !it.is_empty());
+        let place = context.document.locate(operations.next().map_or(rule.matches.key_span, |it| it.span));
+        context
+            .report(conditions.node.span, "no request that the rule matches meets these conditions, so it never denies")
+            .related(place, "what it matches");
+    }
+}
+
+fn constant(part: &Expr, whole: &Expr) -> Option<(Span, &'static str)> {
+    let is_call = |expression: &Expr, test: fn(&str) -> bool| matches!(&expression.kind, ExprKind::Call { function, .. } if test(function));
+    match &part.kind {
+        ExprKind::Binary { operator: BinaryOperator::GreaterOrEqual, left, right }
+            if right.kind == ExprKind::Literal(Literal::Int(0)) =>
+        {
+            let counts_signatures =
+                |it: &Expr| is_call(it, |name| name.starts_with("verify") && name.ends_with("Signatures"));
+            let is_count =
+                counts_signatures(left) || left.as_ident().is_some() && whole.any(&mut |it| counts_signatures(it));
+            is_count.then_some((
+                part.span,
+                "a count of signatures is never negative, so this holds for unsigned images too",
+            ))
+        }
+        ExprKind::And(operands) => differ(operands, BinaryOperator::Equal)
+            .then_some((part.span, "one value can't equal two different ones, so this is never true")),
+        ExprKind::Or(operands) => differ(operands, BinaryOperator::NotEqual)
+            .then_some((part.span, "a value always differs from one of two others, so this is always true")),
+        _ => None,
+    }
+}
+
+/// Whether two operands compare the same path with different strings.
+fn differ(operands: &[Expr], wanted: BinaryOperator) -> bool {
+    let mut first_values = std::collections::HashMap::new();
+    operands.iter().any(|operand| match &operand.kind {
+        ExprKind::Binary { operator, left, right } if *operator == wanted => left
+            .path()
+            .zip(right.as_string())
+            .is_some_and(|(path, value)| *first_values.entry(path).or_insert(value) != value),
+        _ => false,
+    })
+}

@@ -1,0 +1,296 @@
+use crate::checks::Context;
+use crate::checks::paths::Matched;
+use crate::kube::names::{NAMESPACE_NAME_LABEL, is_dns_label};
+use crate::kube::{Kind, Table};
+use crate::model::field::Names;
+use crate::model::kyverno::{Form, Match, Rule, Side};
+use crate::model::resources::{MatchResources, split_resource};
+use crate::model::selector::{Labelled, Selector};
+use crate::model::{Family, Object};
+use crate::scope::{Attribute, Scope};
+use crate::source::{Edit, Fix, Safety, Severity, Span};
+
+fn is_empty(scope: &Scope) -> bool {
+    scope.is_empty().is_yes()
+}
+
+pub fn never_matches(context: &mut Context) {
+    // A misspelt name or kind explains an empty scope better.
+    if context.findings.iter().any(|it| it.severity == Severity::Error && it.rule != "expired-exception") {
+        return;
+    }
+    let document = context.document;
+    match &document.object {
+        Object::KyvernoPolicy(policy) => policy.rules.iter().for_each(|it| rule(context, it)),
+        Object::Exception(exception) if exception.matches.node.is_map() && is_empty(&exception.scope) => {
+            all_for_any(context, &exception.matches, "this exception matches no request, so it exempts nothing");
+        }
+        Object::CelException(exception) if is_empty(&exception.conditions.conditions_scope()) => {
+            context
+                .report(
+                    exception.conditions.span,
+                    "these conditions must all hold, which they never do, so the exception exempts nothing",
+                )
+                .help("join alternatives with `||` in one condition");
+        }
+        Object::CelPolicy(policy) if policy.runs_at_admission().is_yes() => {
+            resources(context, &policy.constraints, policy.conditions.conditions_scope(), policy.conditions.span)
+        }
+        Object::Webhooks(configuration) => {
+            for webhook in configuration.webhooks.iter() {
+                resources(context, &webhook.resources, webhook.conditions.conditions_scope(), webhook.conditions.span);
+            }
+        }
+        Object::Binding(binding) => {
+            let policies = context.project.definitions(
+                &Family::CelPolicy(binding.policy_kind().into()),
+                binding.policy_name.as_str().unwrap_or_default(),
+            );
+            let matched = || {
+                policies.iter().filter_map(|it| {
+                    if let Object::CelPolicy(policy) = &it.object { Some(policy.constraints.scope()) } else { None }
+                })
+            };
+            if binding.resources.node.is_map()
+                && matched().any(|scope| !is_empty(&scope))
+                && matched().all(|scope| is_empty(&scope.intersect(binding.resources.narrowing())))
+            {
+                let span = binding
+                    .resources
+                    .rules
+                    .first()
+                    .map_or(binding.spec.key_span("matchResources"), |rule| rule.node.span);
+                context
+                    .report(span, "a binding can only narrow its policy, and this one leaves nothing of it")
+                    .related(
+                        policies[0].locate(policies[0].root().get("spec").key_span("matchConstraints")),
+                        "what the policy matches",
+                    );
+            }
+        }
+        Object::Constraint(constraint) if is_empty(&constraint.scope()) => {
+            let span = constraint.resource_scope.span().unwrap_or(constraint.spec.key_span("match"));
+            context.report(span, "no request meets all of this `match`, so the constraint enforces nothing");
+        }
+        _ => {}
+    }
+}
+
+/// Reports an empty match. Filters under `all` that each match something were likely meant as alternatives.
+fn all_for_any(context: &mut Context, matching: &Match, message: &str) {
+    let key = matching.node.key_span("all");
+    let is_slip = matching.form == Form::All && matching.filters.len() > 1;
+    let edit = is_slip.then(|| Edit::replace(key, context.file().slice(key).replace("all", "any")));
+    let finding = context.report(if is_slip { key } else { matching.key_span }, message);
+    if is_slip {
+        finding.help("under `all` every entry must hold at once: write `any` for alternatives").fix(Fix::of(
+            Safety::Unsafe,
+            "replace `all` with `any`",
+            [edit],
+        ));
+    }
+}
+
+fn rule(context: &mut Context, rule: &Rule) {
+    let (matched, excluded) = (rule.matches.scope(Side::Policy), rule.excludes.scope(Side::Policy));
+    let has_exclude =
+        !rule.excludes.filters.is_empty() && !rule.excludes.filters.iter().all(|filter| filter.is_blank());
+    let selected = || matched.clone().subtract(excluded.clone());
+    if is_empty(&matched) {
+        all_for_any(context, &rule.matches, "no request meets this `match`, so the rule never runs");
+    } else if has_exclude && is_empty(&selected()) {
+        let place = context.document.locate(rule.matches.key_span);
+        let last = rule.excludes.filters.last().map_or(rule.excludes.key_span, |filter| filter.node.span);
+        context
+            .report(last, "this excludes everything that the rule matches, so it never runs")
+            .related(place, "what it matches");
+    } else if has_exclude && is_empty(&excluded) {
+        all_for_any(context, &rule.excludes, "no request meets this `exclude`, so it excludes nothing");
+    } else if !rule.preconditions.node.is_absent() && is_empty(&selected().intersect(rule.preconditions_scope())) {
+        context.report(
+            rule.node.key_span("preconditions"),
+            "no request that the rule matches meets these preconditions, so it never runs",
+        );
+    }
+}
+
+fn resources(context: &mut Context, resources: &MatchResources, conditions: Scope, conditions_span: Span) {
+    let by_rules = || resources.rules.any(|rule| resources.rule_scope(rule));
+    let is_plain = resources.filters() == Scope::Everything
+        && conditions == Scope::Everything
+        && resources.rules.iter().all(|rule| rule.scope.is_absent());
+    if is_plain || resources.rules.is_unset() || !is_empty(&resources.scope().intersect(conditions)) {
+        let selector = &resources.namespace_selector;
+        if selector.requirements.len() + selector.labels.len() > 1
+            && is_empty(&selector.scope(Labelled::Namespace, crate::lang::Glob::exact))
+        {
+            context
+                .report(selector.node.span, "all parts of a selector must hold at once, and no namespace meets these")
+                .help("list alternatives as the values of one `In`");
+        }
+        return;
+    }
+    let (span, message) = if is_empty(&by_rules()) {
+        (resources.rules.span, "no request meets these rules")
+    } else if is_empty(&by_rules().subtract(resources.excluded.any(|rule| resources.rule_scope(rule)))) {
+        (resources.excluded.span, "this excludes everything that is matched")
+    } else if !is_empty(&resources.scope()) {
+        (conditions_span, "no matched request meets all these conditions")
+    } else {
+        let selector =
+            [&resources.namespace_selector, &resources.object_selector].into_iter().find(|it| !it.is_unset());
+        (
+            selector.map_or(resources.node.span, |it| it.node.span),
+            "all parts of the selectors must hold at once, and nothing meets them",
+        )
+    };
+    context.report(span, format!("{message}, so nothing is checked"));
+}
+
+pub fn impossible_name(context: &mut Context) {
+    for filter in context.kyverno_matches().into_iter().flat_map(|matching| matching.filters.iter()) {
+        namespaces(context, &filter.namespaces);
+        for name in filter.names.iter().filter(|name| name.starts_with(['!', '^']) || name.contains(['|', ','])) {
+            context
+                .report(name.span, "no object has such a name")
+                .help("a name is a glob, with only `*` and `?`: list each one, and use `exclude` to negate");
+        }
+        for subject in filter.subjects.iter().filter(|subject| subject.kind.as_str() == Some("ServiceAccount")) {
+            if let Some(name) = subject.name.known().filter(|name| name.contains(':')) {
+                let meant = name.rsplit(':').next().unwrap_or_default();
+                let fix = context.respelling(name.span, meant);
+                context.report(name.span, "Kyverno puts `system:serviceaccount:` and the namespace before this name itself, so it matches nobody").suggest(Some(meant)).fix(fix);
+            }
+        }
+    }
+    match &context.document.object {
+        Object::KyvernoPolicy(policy) => {
+            let own = policy
+                .rules
+                .iter()
+                .filter_map(Rule::validate)
+                .flat_map(|validate| validate.enforcement.overrides.iter());
+            policy.enforcement.overrides.iter().chain(own).for_each(|entry| namespaces(context, &entry.namespaces));
+        }
+        Object::Constraint(constraint) => {
+            [&constraint.namespaces, &constraint.excluded_namespaces].into_iter().for_each(|it| namespaces(context, it))
+        }
+        _ => {}
+    }
+    for rule in context.match_resources().into_iter().flat_map(|it| it.rules.iter().chain(it.excluded.iter())) {
+        for name in rule.names.iter().filter(|name| name.contains('*')) {
+            context
+                .report(name.span, "`resourceNames` has no wildcards, so this matches no object")
+                .help("test the name in a match condition");
+        }
+    }
+}
+
+fn namespaces(context: &mut Context, names: &Names) {
+    // `<name>` and names in capitals are left for somebody to fill in.
+    for name in names
+        .iter()
+        .filter(|name| !name.is_empty() && !name.contains(['<', '_']) && !is_dns_label(&name.replace(['*', '?'], "x")))
+    {
+        let help = match () {
+            _ if name.starts_with('!') => "there is no negation here: use `exclude`",
+            _ if name.contains([',', ' ', '|']) => "list each namespace on its own",
+            _ if name.contains(['.', '^', '$', '[', '(', '+']) => {
+                "this is a glob, not a regular expression: use only `*` and `?`"
+            }
+            _ => "a namespace's name has only lower-case letters, digits and `-`",
+        };
+        context.report(name.span, format!("no namespace can be called `{}`", name.value)).help(help);
+    }
+}
+
+/// What the policy of a binding matches.
+fn bound_resources<'a>(context: &Context<'a>) -> Option<&'a MatchResources> {
+    let Object::Binding(binding) = &context.document.object else { return None };
+    let family = Family::CelPolicy(binding.policy_kind().into());
+    match &context.project.nearest_definitions(context.document, &family, binding.policy_name.as_str()?).first()?.object
+    {
+        Object::CelPolicy(policy) => Some(&policy.constraints),
+        _ => None,
+    }
+}
+
+pub fn ineffective_selector(context: &mut Context) {
+    for resources in context.match_resources() {
+        let MatchResources { node, namespace_selector, object_selector, .. } = resources;
+        let matched = Matched::by_resources(
+            context,
+            bound_resources(context).filter(|_| resources.rules.is_unset()).unwrap_or(resources),
+        );
+        let has_namespaces = matched.kinds.iter().any(|kind| kind.is_namespace());
+        let is_opt_in = |selector: &Selector| selector.on_no_labels() == Scope::Nothing;
+        if is_opt_in(namespace_selector) && matched.is_cluster_scoped() && !has_namespaces {
+            context
+                .report(
+                    node.key_span("namespaceSelector"),
+                    "these kinds are cluster-scoped, so this selector lets all of them through",
+                )
+                .help("use `objectSelector` for their own labels");
+        }
+        let names_namespace = object_selector.labels.value(NAMESPACE_NAME_LABEL).known().is_some()
+            || object_selector.requirements.iter().any(|it| it.key.as_str() == Some(NAMESPACE_NAME_LABEL));
+        if names_namespace && !matched.kinds.is_empty() && !has_namespaces {
+            context.report(node.key_span("objectSelector"), format!("only a Namespace has the label `{NAMESPACE_NAME_LABEL}`, and this selector reads the labels of the object itself")).help("use `namespaceSelector`");
+        }
+        let mut listed = resources.rules.iter().flat_map(|rule| rule.resources.texts()).peekable();
+        if is_opt_in(object_selector)
+            && listed.peek().is_some()
+            && listed.all(|it| matches!(split_resource(it).1, "exec" | "attach" | "portforward" | "proxy" | "scale"))
+        {
+            context.report(node.key_span("objectSelector"), "the object of these requests is not the Pod or workload and has no labels, so this selector never matches");
+        }
+        if let Some(exact) = resources.exact.known().filter(|exact| exact.value) {
+            exact_versions(context, resources, exact.span);
+        }
+    }
+    for filter in context.kyverno_rules().iter().flat_map(Rule::filters) {
+        if !filter.namespace_selector.is_unset()
+            && filter.namespace_selector.node.is_map()
+            && !filter.kinds.is_empty()
+            && filter.kinds.iter().all(|kind| kind.text == "Namespace")
+        {
+            context
+                .report(
+                    filter.node.get("resources").key_span("namespaceSelector"),
+                    "in Kyverno a `namespaceSelector` is never true for a Namespace",
+                )
+                .help("use `selector`");
+        }
+    }
+}
+
+fn exact_versions(context: &mut Context, resources: &MatchResources, span: Span) {
+    let is_stable = |kind: &&Kind| !kind.version.contains(['a', 'b']);
+    let scope = resources.rules.any(|rule| resources.rule_scope(rule));
+    let is_matched = |kind: &Kind| {
+        scope
+            .clone()
+            .intersect(Scope::equals(Attribute::Version, &kind.version))
+            .replace(&|test| match test {
+                crate::scope::Test::Is(Attribute::Version, glob) => Some(Scope::when(glob.matches(&kind.version))),
+                _ => None,
+            })
+            .may_concern(kind)
+    };
+    let mut stable = Table::kubernetes().kinds().iter().filter(is_stable);
+    if let Some(kind) = stable.find(|kind| {
+        scope.may_concern(kind)
+            && !is_matched(kind)
+            && resources.rules.iter().any(|rule| rule.resources.find(&kind.plural).is_some())
+    }) {
+        context
+            .report(
+                span,
+                format!(
+                    "{} are also served as `{}`, and with `Exact` those requests pass unchecked",
+                    kind.plural, kind.version
+                ),
+            )
+            .help("use `Equivalent`");
+    }
+}

@@ -1,0 +1,223 @@
+//! Patterns that Kyverno reads otherwise than they look.
+
+use crate::checks::Context;
+use crate::lang::Glob;
+use crate::lang::pattern::{self, Anchor, Key, Term};
+use crate::model::kyverno::{Check, Operator, Rule};
+use crate::source::{Fix, Safety, Severity};
+use crate::yaml::{Entry, Node, Value, edit};
+
+pub fn misleading_pattern(context: &mut Context) {
+    for rule in context.kyverno_rules() {
+        rule.patterns().into_iter().for_each(|pattern| walk(context, pattern, None));
+        for check in rule.checks() {
+            match check {
+                Check::Pattern(pattern) => only_conditions(context, pattern),
+                Check::AnyPattern(patterns) => alternatives(context, rule, patterns),
+                Check::Deny(conditions) => {
+                    let is_projection = |key: &Node| {
+                        key.as_str().is_some_and(|it| {
+                            it.contains("[]")
+                                || it.contains("[*]")
+                                || ["IPs", "Modes", "Ranges"].iter().any(|end| it.contains(end))
+                        })
+                    };
+                    let allow_lists = conditions
+                        .iter()
+                        .filter(|it| it.operator.known().is_some_and(|it| it.value == Operator::AllNotIn));
+                    for condition in allow_lists.filter(|it| is_projection(&it.key) && it.value.items().len() > 0) {
+                        context
+                            .report(condition.node.get("operator").span, "this denies only when no item is on the list, so one allowed item lets all others through")
+                            .severity(Severity::Advice)
+                            .help("for a list of what is allowed, use `AnyNotIn`");
+                    }
+                }
+                _ => {}
+            }
+        }
+    }
+}
+
+fn walk(context: &mut Context, node: &Node, parent: Option<Key>) {
+    if let ([_, second, ..], false) = (
+        node.items(),
+        parent.is_some_and(|key| key.anchor == Some(Anchor::Existence))
+            || node.items().first().is_some_and(|it| it.is_list() || it.conditional),
+    ) {
+        let help =
+            if second.is_map() { "merge the items into one" } else { "write alternatives as one string: `a | b`" };
+        context
+            .report(
+                second.span,
+                "Kyverno tests every item against the first entry of a list, and passes over the others",
+            )
+            .help(help);
+    }
+    node.items().iter().for_each(|item| walk(context, item, None));
+    for entry in node.entries() {
+        let key = Key::parse(&entry.key);
+        match key.anchor {
+            Some(Anchor::Negation) => negation(context, entry),
+            _ => {
+                value(context, entry, key, parent);
+                walk(context, &entry.value, Some(key));
+            }
+        }
+    }
+}
+
+fn negation(context: &mut Context, entry: &Entry) {
+    let is_customary = matches!(entry.value.as_str(), Some("null" | "nil" | "" | "*" | "?*" | "*?"))
+        || matches!(entry.value.value, Value::Null | Value::Unknown);
+    if !is_customary {
+        context
+            .report(
+                entry.key.span.to(entry.value.span),
+                "`X(…)` forbids the field whatever its value is: the value written here is never read",
+            )
+            .severity(Severity::Warning)
+            .help("to forbid one value, write `=(field): \"!value\"`");
+    }
+}
+
+fn value(context: &mut Context, entry: &Entry, key: Key, parent: Option<Key>) {
+    let (node, Some(text)) = (&entry.value, entry.value.as_str().filter(|text| !text.contains("{{"))) else { return };
+    if text == "*" && key.anchor.is_none() && parent.is_some_and(|it| matches!(it.name, "labels" | "annotations")) {
+        context
+            .report(node.span, "`*` also accepts an empty value")
+            .severity(Severity::Advice)
+            .help("write `?*` to ask for at least one character")
+            .fix(Fix::of(Safety::Unsafe, "write `?*`", [edit::replace_text(node, "?*")]));
+    }
+    if !text.contains(['|', '&']) {
+        return;
+    }
+    let alternatives = pattern::alternatives(text);
+    let negated: Vec<&str> = alternatives
+        .iter()
+        .filter_map(|terms| if let [Term::IsNot(it)] = terms[..] { Some(it) } else { None })
+        .collect();
+    let are_disjoint = |globs: &[&str]| {
+        let fits = |glob: &&str| crate::scope::Scope::fits(crate::scope::Attribute::User, glob);
+        globs.len() > 1
+            && globs.iter().all(|it| !it.starts_with(|first: char| first.is_ascii_digit()))
+            && crate::scope::Scope::all(globs.iter().map(fits)).is_empty().is_yes()
+    };
+    let required: Vec<&str> =
+        alternatives[0].iter().filter_map(|term| if let Term::Is(it) = term { Some(*it) } else { None }).collect();
+    let (message, swapped) = if are_disjoint(&negated) {
+        (
+            "every value differs from one of these, so this always passes",
+            (negated.len() == alternatives.len()).then(|| text.replace('|', "&")),
+        )
+    } else if alternatives.len() == 1
+        && are_disjoint(&required)
+        && required.iter().all(|it| !it.is_empty() && !Glob::has_wildcard(it))
+    {
+        ("no value equals all of these, so this never passes", Some(text.replace('&', "|")))
+    } else {
+        return;
+    };
+    let fix = swapped
+        .as_ref()
+        .and_then(|it| Fix::of(Safety::Unsafe, format!("write `{it}`"), [edit::replace_text(node, it)]));
+    context.report(node.span, message).suggest(swapped).fix(fix);
+}
+
+/// Whether a pattern demands something of a value, beyond the maps on the way to it.
+fn has_demand(node: &Node) -> bool {
+    let demands = |entry: &Entry| match Key::parse(&entry.key) {
+        key if key.is_condition() => false,
+        Key { anchor: Some(Anchor::Negation | Anchor::Existence), .. } => true,
+        _ => has_demand(&entry.value),
+    };
+    match &node.value {
+        Value::Map(entries) => node.open || entries.is_empty() || entries.iter().any(demands),
+        Value::List(items) => items.first().is_none_or(has_demand),
+        _ => true,
+    }
+}
+
+fn only_conditions(context: &mut Context, pattern: &Node) {
+    let mut first = None;
+    pattern
+        .walk(&mut |node| first = first.or(node.entries().iter().find(|entry| Key::parse(&entry.key).is_condition())));
+    if let Some(entry) = first.filter(|_| !has_demand(pattern)) {
+        context
+            .report(
+                entry.key.span,
+                "this pattern has only conditions, and an object that does not meet them is skipped, not failed",
+            )
+            .severity(Severity::Warning)
+            .help("to test a field where it is set, write `=(field)`");
+    }
+}
+
+/// The keys that lead to each scalar of a pattern.
+fn leaves<'n>(node: &'n Node, path: &mut Vec<Key<'n>>, found: &mut Vec<(Vec<Key<'n>>, &'n Node)>) {
+    node.items().iter().for_each(|item| leaves(item, path, found));
+    for entry in node.entries() {
+        path.push(Key::parse(&entry.key));
+        if entry.value.is_map() || entry.value.is_list() {
+            leaves(&entry.value, path, found)
+        } else {
+            found.push((path.clone(), &entry.value))
+        }
+        path.pop();
+    }
+}
+
+fn alternatives(context: &mut Context, rule: &Rule, patterns: &Node) {
+    let of_each = |pattern| {
+        let mut found = Vec::new();
+        leaves(pattern, &mut Vec::new(), &mut found);
+        found
+    };
+    let all: Vec<_> = patterns.items().iter().map(of_each).collect();
+    if all.len() < 2 || !patterns.is_fully_known() {
+        return;
+    }
+    let names = |path: &[Key]| path.iter().map(|key| key.name).collect::<Vec<_>>().join(".");
+    let is_prohibition = |(path, value): &(Vec<Key>, &Node)| match path.last().and_then(|key| key.anchor) {
+        Some(Anchor::Negation) => true,
+        Some(Anchor::Equality) => {
+            value.as_bool() == Some(false) || value.as_str().is_some_and(|it| it == "false" || it.starts_with('!'))
+        }
+        _ => false,
+    };
+    let mut seen = std::collections::HashSet::new();
+    if all.iter().all(|found| !found.is_empty() && found.iter().all(is_prohibition))
+        && all.iter().flatten().all(|(path, _)| seen.insert(path.last().map(|key| key.name)))
+    {
+        context
+            .report(patterns.span, "each alternative forbids something else, and one that fits is enough, so an object fails only if it does all of them")
+            .severity(Severity::Warning)
+            .help("put the prohibitions in one `pattern`");
+    }
+    let is_checked_elsewhere = |name: &str| {
+        context
+            .kyverno_rules()
+            .iter()
+            .any(|other| !std::ptr::eq(other, rule) && context.file().slice(other.node.span).contains(name))
+    };
+    let pod_level = all
+        .iter()
+        .filter(|found| !found.iter().any(|(path, _)| path.iter().any(|key| key.name == "containers")))
+        .flatten();
+    let is_overridable = |(path, _): &&(Vec<Key>, &Node)| {
+        let field = names(path).strip_prefix("spec.securityContext.").map(str::to_owned);
+        field.is_some_and(|field| {
+            !is_checked_elsewhere(&field)
+                && all
+                    .iter()
+                    .flatten()
+                    .any(|(other, _)| names(other) == format!("spec.containers.securityContext.{field}"))
+        })
+    };
+    if let Some((_, value)) = pod_level.into_iter().find(is_overridable) {
+        context
+            .report(value.span, "this alternative passes on the Pod's setting alone, which any container can override")
+            .severity(Severity::Warning)
+            .help("in the same alternative, test the containers' own setting with `=(…)`");
+    }
+}

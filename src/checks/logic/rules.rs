@@ -1,0 +1,132 @@
+//! Rules and settings that cancel each other.
+
+use crate::checks::Context;
+use crate::lang::Glob;
+use crate::lang::pattern::{self, Term};
+use crate::model::kyverno::{Action, Check, Enforcement, Rule};
+use crate::project::FixedField;
+use crate::scope::Scope;
+use crate::source::Severity;
+use crate::yaml::Node;
+
+pub fn shadowed_rule(context: &mut Context) {
+    let Some(policy) = context.kyverno_policy() else { return };
+    let Some(setting) = policy.stops_at_first_rule.known().filter(|setting| setting.value) else { return };
+    // A conditional anchor can skip a rule, which lets the next one run.
+    let always_answers = |rule: &&Rule| {
+        let has_condition = |node: &Node| {
+            node.any(&mut |it| it.entries().iter().any(|entry| pattern::Key::parse(&entry.key).is_condition()))
+        };
+        let answers = |check: &Check| {
+            matches!(
+                check,
+                Check::Pattern(_) | Check::AnyPattern(_) | Check::Deny(_) | Check::Cel(..) | Check::PodSecurity(_)
+            )
+        };
+        !rule.node.conditional && rule.validate().is_some_and(|it| answers(&it.check) && !has_condition(&it.node))
+    };
+    for (index, rule) in policy.rules.iter().enumerate().take(64).filter(|(_, rule)| rule.validate().is_some()) {
+        let earlier = policy.rules[..index]
+            .iter()
+            .filter(always_answers)
+            .map(|it| it.selected().intersect(it.preconditions_scope()));
+        if index > 0 && Scope::any(earlier).covers(&rule.selected()).is_yes() {
+            let place = context.document.locate(setting.span);
+            context
+                .report(
+                    rule.name.span().unwrap_or(rule.matches.key_span),
+                    "this rule never runs: a rule above it passes or fails first for everything that it matches",
+                )
+                .related(place, "this stops at the first result")
+                .help("use `applyRules: All`");
+        }
+    }
+}
+
+pub fn ineffective_action(context: &mut Context) {
+    let Some(policy) = context.kyverno_policy() else { return };
+    let validates: Vec<&Enforcement> =
+        policy.rules.iter().filter_map(Rule::validate).map(|validate| &validate.enforcement).collect();
+    let is_own = |rule: &&Enforcement| {
+        rule.action.known().is_some_and(|action| action.value == Action::Audit) && rule.overrides.is_unset()
+    };
+    let enforcing = policy
+        .enforcement
+        .overrides
+        .iter()
+        .find(|entry| entry.action.known().is_some_and(|action| action.value == Action::Enforce));
+    if let Some(entry) =
+        enforcing.filter(|_| policy.rules.complete && !validates.is_empty() && validates.iter().all(is_own))
+    {
+        let place = context.document.locate(validates[0].action.span().unwrap_or_default());
+        context
+            .report(
+                entry.node.span,
+                "this override never enforces anything: each rule's own `failureAction: Audit` comes first",
+            )
+            .related(place, "this wins")
+            .help("move it to the rules, as `validate.failureActionOverrides`");
+    }
+    let enforces = validates.iter().any(|rule| rule.enforced(&policy.enforcement) == Scope::Everything);
+    if let Some(admission) = policy.admission.known().filter(|admission| !admission.value && enforces) {
+        context
+            .report(admission.span, "without `admission` this policy only reports, so `Enforce` blocks nothing")
+            .severity(Severity::Warning);
+    }
+}
+
+/// Whether a fixed value certainly fails a pattern.
+fn fails(value: &Node, pattern: &Node) -> bool {
+    let is_wordy = |text: &str| text.starts_with(|first: char| first.is_alphabetic() || first == '?' || first == '*');
+    let fails_term = |value: &str, term: &Term| match term {
+        Term::Is(glob) => is_wordy(glob) && !Glob::new(glob).matches(value),
+        Term::IsNot(glob) => Glob::new(glob).matches(value),
+        Term::Compares(_) => false,
+    };
+    match (value.as_str(), pattern.as_str()) {
+        (Some(value), Some(text)) => {
+            value != text
+                && pattern::alternatives(text).iter().all(|terms| terms.iter().any(|term| fails_term(value, term)))
+        }
+        _ => value.as_bool().zip(pattern.as_bool()).is_some_and(|(one, other)| one != other),
+    }
+}
+
+pub fn conflicting_rules(context: &mut Context) {
+    let document = context.document;
+    for rule in context.kyverno_rules().iter().filter(|rule| rule.mutate().is_some() && !document.partial) {
+        for (field, value) in FixedField::of(rule) {
+            let conflict = |other: &&FixedField| {
+                let Some(theirs) = other.rule().filter(|_| other.document.written_name() != document.written_name())
+                else {
+                    return false;
+                };
+                let differs = if theirs.mutate().is_some() {
+                    !value.is_same_as(&other.value)
+                } else {
+                    fails(value, &other.value)
+                };
+                let is_placed_alike = other.document.meta.namespace.as_str() == document.meta.namespace.as_str();
+                differs && is_placed_alike && rule.selected().intersect(theirs.selected()).is_empty().is_no()
+            };
+            let Some(other) = context.project.fixing(document, &field).iter().take(256).find(conflict) else {
+                continue;
+            };
+            let (message, label) = match other.rule().and_then(Rule::mutate) {
+                Some(_) => (
+                    format!(
+                        "another policy sets `{field}` of the same objects to another value, and which one wins is not defined"
+                    ),
+                    "set here too",
+                ),
+                None => (
+                    format!(
+                        "another policy does not allow this value of `{field}`, so the objects that this rule changes fail it"
+                    ),
+                    "what it asks for",
+                ),
+            };
+            context.report(value.span, message).related(other.document.locate(other.value.span), label);
+        }
+    }
+}

@@ -1,0 +1,381 @@
+//! Types CEL against the matched kinds.
+
+use std::collections::HashSet;
+
+use super::cel_functions::{self, COMPREHENSIONS, KYVERNO_NAMES, NAMESPACES};
+use super::{Class, Embedded, Shape, step};
+use crate::checks::Context;
+use crate::lang::cel::{BinaryOperator, Expr, ExprKind, Literal};
+use crate::source::words::{closest, count};
+use crate::source::{Finding, Severity, Span, Spanned, Text};
+
+/// What an expression can see.
+#[derive(Clone)]
+pub struct Environment<'a> {
+    pub names: Vec<(Text, Shape<'a>)>,
+    /// Whether Kyverno's libraries are there.
+    pub is_kyverno: bool,
+    /// Whether the expression is an apply configuration.
+    pub is_applied: bool,
+    /// The fields that something tests for before this expression counts. Where and how is not followed, so that
+    /// no way of guarding is mistaken for none.
+    pub guarded: HashSet<Text>,
+    /// What an error in the expression leads to, and how grave that is. `None` where absence is not worth a word.
+    pub on_error: Option<(Severity, &'static str)>,
+}
+
+impl Environment<'_> {
+    pub fn note_guards(&mut self, tree: &Expr) {
+        tree.walk(&mut |part| match &part.kind {
+            ExprKind::Call { target: None, function, arguments } if function.value == "has" => {
+                self.guarded.extend(arguments.iter().filter_map(last_name));
+            }
+            ExprKind::Binary { operator: BinaryOperator::In, left, .. } => {
+                self.guarded.extend(left.as_string().map(Text::from))
+            }
+            _ if part.is_optional() => self.guarded.extend(last_name(part)),
+            _ => {}
+        });
+    }
+}
+
+fn last_name(expression: &Expr) -> Option<Text> {
+    match &expression.kind {
+        ExprKind::Select { field, .. } => Some(field.value.clone()),
+        ExprKind::Index { index, .. } => index.as_string().map(Text::from),
+        _ => None,
+    }
+}
+
+pub struct Typer<'t, 'a> {
+    pub context: &'t mut Context<'a>,
+    pub embedded: Embedded<'t>,
+    pub environment: &'t mut Environment<'a>,
+}
+
+impl<'a> Typer<'_, 'a> {
+    fn report(&mut self, rule: &'static str, span: Span, message: impl Into<String>) -> &mut Finding {
+        let span = self.embedded.span(self.context, span);
+        self.context.report_as(rule, span, message)
+    }
+
+    pub fn shape(&mut self, expression: &Expr) -> Shape<'a> {
+        match &expression.kind {
+            ExprKind::Literal(Literal::String(_)) => Shape::of_class(Class::String),
+            ExprKind::Literal(Literal::Bool(_)) => Shape::of_class(Class::Bool),
+            ExprKind::Literal(Literal::Int(_) | Literal::Uint(_) | Literal::Double(_)) => {
+                Shape::of_class(Class::Number)
+            }
+            ExprKind::Ident(name) => self.variable(name, expression.span),
+            ExprKind::Select { operand, field, .. } => self.select(expression, operand, field),
+            ExprKind::Index { operand, index, .. } => match index.as_string() {
+                Some(key) => self.select(expression, operand, &Spanned { value: key.into(), span: index.span }),
+                None => {
+                    self.shape(index);
+                    self.shape(operand).member()
+                }
+            },
+            ExprKind::Call { target, function, arguments } => self.call(target.as_deref(), function, arguments),
+            ExprKind::List(items) => {
+                Shape::either(items.iter().map(|item| self.shape(item)).collect::<Vec<_>>()).list()
+            }
+            ExprKind::Binary { operator, left, right } => self.binary(*operator, left, right),
+            ExprKind::Conditional { condition, then, otherwise } => {
+                self.shape(condition);
+                let shapes = [then, otherwise].map(|branch| (!is_empty_literal(branch)).then(|| self.shape(branch)));
+                Shape::either(shapes.into_iter().flatten())
+            }
+            ExprKind::Struct { name, fields } => self.structure(name, fields),
+            _ => {
+                expression.children().for_each(|child| _ = self.shape(child));
+                let is_bool = matches!(expression.kind, ExprKind::Not(_) | ExprKind::And(_) | ExprKind::Or(_));
+                if is_bool { Shape::of_class(Class::Bool) } else { Shape::default() }
+            }
+        }
+    }
+
+    fn variable(&mut self, name: &str, span: Span) -> Shape<'a> {
+        let Environment { names, is_kyverno, .. } = &*self.environment;
+        if let Some((_, shape)) = names.iter().rev().find(|(known, _)| known == name) {
+            return shape.clone();
+        }
+        if !(NAMESPACES.contains(&name) || *is_kyverno && KYVERNO_NAMES.contains(&name)) {
+            let known = || names.iter().map(|(known, _)| known.as_str());
+            let meant = closest(name, known())
+                .or(known().find(|known| name.len() > 2 && known.starts_with(name)))
+                .map(str::to_owned);
+            let finding = self.report(
+                "invalid-expression",
+                span,
+                format!("`{name}` is not declared here, so the expression is refused"),
+            );
+            match name {
+                "params" => finding.help("only a policy with a `paramKind` has parameters"),
+                _ => finding.suggest(meant),
+            };
+        }
+        Shape::default()
+    }
+
+    fn select(&mut self, whole: &Expr, operand: &Expr, field: &Spanned<Text>) -> Shape<'a> {
+        let parent = self.shape(operand);
+        if operand.as_ident() == Some("variables") && parent.is_known() && !parent.field_names().contains(field) {
+            let meant = closest(field, parent.field_names().iter().map(Text::as_str)).map(str::to_owned);
+            let message = format!("no variable `{}` is defined above, so the expression is refused", field.value);
+            self.report("invalid-expression", field.span, message).suggest(meant);
+            return Shape::default();
+        }
+        if parent.is_free_map() && ["__dot__", "__slash__", "__dash__"].iter().any(|escape| field.contains(escape)) {
+            let key = field.replace("__dot__", ".").replace("__slash__", "/").replace("__dash__", "-");
+            self.report("unknown-path", field.span, "the keys of a map are not unescaped, so this key is never there")
+                .help(format!("write `{0} in …` and `…[{0}]`", crate::lang::cel::string_literal(&key)));
+        }
+        // A field that is named like a keyword may be written between double underscores.
+        let name = field.strip_prefix("__").and_then(|it| it.strip_suffix("__")).unwrap_or(field);
+        let findings = self.context.findings.len();
+        let (shape, may_be_absent) = step(self.context, &parent, name, self.embedded.place(field.span));
+        if let Some(missing) =
+            self.context.findings.get_mut(findings).filter(|_| !self.environment.is_kyverno && is_static(whole))
+        {
+            (missing.rule, missing.severity) = ("invalid-expression".into(), Severity::Error);
+            missing.message = format!("the request has no field `{name}`, so the expression is refused");
+        }
+        if let Some((severity, outcome)) = self.environment.on_error.filter(|_| may_be_absent && !whole.is_optional())
+            && self.environment.guarded.insert(field.value.clone())
+            && !self.is_just_reported(operand)
+        {
+            self.report(
+                "unguarded-field",
+                field.span,
+                format!("`{name}` may be absent, and then the expression fails: {outcome}"),
+            )
+            .severity(severity)
+            .help("test it with `has()`, or read it with `.?` and `orValue()`");
+        }
+        shape
+    }
+
+    /// One finding for a path is enough, however many of its steps may be absent.
+    fn is_just_reported(&self, operand: &Expr) -> bool {
+        let span = self.embedded.span(self.context, operand.span);
+        self.context
+            .findings
+            .last()
+            .is_some_and(|last| last.rule == "unguarded-field" && span.contains(last.location.span))
+    }
+
+    fn call(&mut self, target: Option<&Expr>, function: &Spanned<Text>, arguments: &[Expr]) -> Shape<'a> {
+        let name = function.as_str();
+        let is_bound = |name: &str| self.environment.names.iter().any(|(known, _)| known == name);
+        let library = target.and_then(Expr::as_ident).filter(|name| !is_bound(name));
+        // Kyverno adds libraries with each release.
+        let is_new_library = self.environment.is_kyverno && library.is_some();
+        let receiver = target.filter(|_| !is_new_library).map(|target| self.shape(target)).unwrap_or_default();
+        self.check_function(function, (target.is_some() && library.is_none()).then_some(arguments.len()));
+        match (name, arguments) {
+            ("has", [argument]) if target.is_none() && !matches!(argument.kind, ExprKind::Select { .. }) => {
+                self.report(
+                    "invalid-expression",
+                    argument.span,
+                    "`has()` takes a field selection, so the expression is refused",
+                )
+                .help("for a key, write `'key' in map`");
+            }
+            ("bind", [variable, value, body]) => {
+                let value = self.shape(value);
+                return self.with_bound(std::slice::from_ref(variable), value, std::slice::from_ref(body));
+            }
+            (_, [_, _, ..]) if target.is_some() && COMPREHENSIONS.contains(&name) => {
+                return self.comprehension(name, receiver, arguments);
+            }
+            _ => {}
+        }
+        let shapes: Vec<Shape> = arguments.iter().map(|argument| self.shape(argument)).collect();
+        if matches!(name, "startsWith" | "endsWith" | "matches" | "contains") && library.is_none() {
+            if let Some(class) = receiver.class().filter(|class| *class != Class::String) {
+                let finding = self.report(
+                    "type-mismatch",
+                    function.span,
+                    format!("`{name}` is for strings, and fails on {class}"),
+                );
+                finding.help(if class == Class::List { "write `value in list`" } else { "convert it with `string()`" });
+            }
+            return Shape::of_class(Class::Bool);
+        }
+        match (name, arguments) {
+            ("has", _) => Shape::of_class(Class::Bool),
+            ("size", _) => Shape::of_class(Class::Number),
+            ("dyn", _) => shapes.into_iter().next().unwrap_or_default(),
+            ("orValue", [default]) if is_empty_literal(default) || shapes[0].class() == receiver.class() => receiver,
+            _ => Shape::default(),
+        }
+    }
+
+    fn check_function(&mut self, function: &Spanned<Text>, method_arguments: Option<usize>) {
+        let (name, is_kyverno) = (function.as_str(), self.environment.is_kyverno);
+        let target = self.context.settings.config.targets.kubernetes.map(|version| version.minor);
+        let meant = || closest(name, cel_functions::names());
+        match (cel_functions::usable_since(name), cel_functions::method_arity(name).zip(method_arguments)) {
+            (_, Some((wanted, given))) if wanted != given => {
+                self.report(
+                    "invalid-expression",
+                    function.span,
+                    format!("`{name}` takes {}, so the expression is refused", count(wanted, "argument")),
+                );
+            }
+            (Some(since), _) if !is_kyverno && (since == u32::MAX || target.is_some_and(|target| target < since)) => {
+                let when = if since == u32::MAX { String::new() } else { format!(" before Kubernetes 1.{since}") };
+                self.report(
+                    "invalid-expression",
+                    function.span,
+                    format!("the API server has no `{name}`{when}, so the expression is refused"),
+                );
+            }
+            // Kyverno's own functions are many, and some differ from a standard one by little.
+            (None, _) if is_kyverno && (name.len() < 7 || meant().is_none() || method_arguments.is_none()) => {}
+            (None, _) => {
+                let is_certain = meant().is_some() || target.is_some_and(|target| target <= 35);
+                self.report(
+                    "invalid-expression",
+                    function.span,
+                    format!("there is no function `{name}`, so the expression is refused"),
+                )
+                .severity(if is_certain { Severity::Error } else { Severity::Warning })
+                .suggest(meant());
+            }
+            (Some(_), _) => {}
+        }
+    }
+
+    fn comprehension(&mut self, name: &str, receiver: Shape<'a>, arguments: &[Expr]) -> Shape<'a> {
+        let takes_two = name.starts_with("transform") || arguments.len() == 3 && name != "map";
+        let (variables, bodies) = arguments.split_at(if takes_two { 2 } else { 1 });
+        let member = match name {
+            "optMap" | "optFlatMap" => receiver.clone(),
+            _ if takes_two => receiver.member(),
+            _ => receiver.item(),
+        };
+        let result = self.with_bound(variables, member, bodies);
+        match name {
+            "all" | "exists" | "exists_one" | "existsOne" => Shape::of_class(Class::Bool),
+            "filter" | "sortBy" => receiver.item().list(),
+            "map" => result.list(),
+            _ => Shape::default(),
+        }
+    }
+
+    /// Types some bodies with variables bound, the last of them to `value`. Gives the last body's shape.
+    fn with_bound(&mut self, variables: &[Expr], value: Shape<'a>, bodies: &[Expr]) -> Shape<'a> {
+        let outer = self.environment.names.len();
+        for (index, variable) in variables.iter().enumerate() {
+            let shape = if index + 1 == variables.len() { value.clone() } else { Shape::default() };
+            self.environment.names.extend(variable.as_ident().map(|name| (name.into(), shape)));
+        }
+        let result = bodies.iter().fold(Shape::default(), |_, body| self.shape(body));
+        self.environment.names.truncate(outer);
+        result
+    }
+
+    fn binary(&mut self, operator: BinaryOperator, left: &Expr, right: &Expr) -> Shape<'a> {
+        use BinaryOperator::*;
+        let (one, other, span) = (self.shape(left), self.shape(right), left.span.to(right.span));
+        match operator {
+            Add if one.class() == Some(Class::List) => return Shape::either([one.item(), other.item()]).list(),
+            Add | Subtract | Multiply | Divide | Remainder => return Shape::default(),
+            In => {
+                if let ExprKind::List(items) = &right.kind
+                    && !self.environment.is_kyverno
+                    && items.iter().any(is_dynamic)
+                    && items.iter().any(is_static)
+                {
+                    self.report(
+                        "invalid-expression",
+                        right.span,
+                        "the items of a list must have one type for the compiler, so the expression is refused",
+                    )
+                    .help("wrap the literals in `dyn()`");
+                }
+                if let Some(key) =
+                    left.as_string().filter(|_| other.class() == Some(Class::Map) && !other.is_free_map())
+                {
+                    step(self.context, &other, key, self.embedded.place(left.span));
+                }
+            }
+            Less | LessOrEqual | Greater | GreaterOrEqual if one.is_quantity() || other.is_quantity() => {
+                self.report("type-mismatch", span, "a quantity is a string here: it can't be ordered against a number, and as text `100Gi` comes before `20Gi`")
+                    .help("compare with `quantity(a).isGreaterThan(quantity(b))`");
+            }
+            _ => match (one.class(), other.class()) {
+                // Comparing with an empty string is a common way to ask whether anything is there.
+                (Some(one), Some(other)) if one != other && !is_empty_literal(right) => {
+                    let outcome =
+                        if matches!(operator, Equal | NotEqual) { "are never equal" } else { "can't be ordered" };
+                    let rule = if is_static(left) && is_static(right) { "invalid-expression" } else { "type-mismatch" };
+                    self.report(rule, span, format!("this compares {one} with {other}, which {outcome}"));
+                }
+                _ if !one.choices().is_empty() => {
+                    let span = self.embedded.span(self.context, right.span);
+                    super::pattern::report_unknown_choice(
+                        self.context,
+                        span,
+                        right.as_string().unwrap_or("*"),
+                        &one.choices(),
+                    );
+                }
+                _ => {}
+            },
+        }
+        Shape::of_class(Class::Bool)
+    }
+
+    /// `Object.spec{…}`, whose name is a path into the object.
+    fn structure(&mut self, name: &str, fields: &[(Spanned<Text>, Expr)]) -> Shape<'a> {
+        let object = self.environment.names.iter().find(|(name, _)| name == "object").map(|(_, shape)| shape.clone());
+        let into = |shape: Shape<'a>, key| {
+            Some(shape.field(key)).map(|it| if it.class() == Some(Class::List) { it.item() } else { it })
+        };
+        let parent = name
+            .strip_prefix("Object")
+            .and_then(|path| path.split('.').skip(1).try_fold(object?, into))
+            .unwrap_or_default();
+        for (field, value) in fields {
+            self.shape(value);
+            if step(self.context, &parent, field, self.embedded.place(field.span)).0.is_atomic()
+                && self.environment.is_applied
+            {
+                self.report(
+                    "risky-mutation",
+                    field.span,
+                    format!(
+                        "`{}` is atomic, and an apply configuration may not change such a field, so the mutation fails",
+                        field.value
+                    ),
+                )
+                .severity(Severity::Warning)
+                .help("use a JSON patch");
+            }
+        }
+        Shape::default()
+    }
+}
+
+/// Whether the compiler knows the type, as it does not for anything read from an object.
+pub fn is_static(expression: &Expr) -> bool {
+    matches!(expression.kind, ExprKind::Literal(_))
+        || expression.path().is_some_and(|path| path[0] == "request" && path.get(1) != Some(&"options"))
+}
+
+/// Whether the compiler certainly does not know the type.
+pub fn is_dynamic(expression: &Expr) -> bool {
+    !expression.is_optional()
+        && expression.path().is_some_and(|path| matches!(path[0], "object" | "oldObject" | "params"))
+}
+
+fn is_empty_literal(expression: &Expr) -> bool {
+    match &expression.kind {
+        ExprKind::List(items) => items.is_empty(),
+        ExprKind::Map(entries) => entries.is_empty(),
+        ExprKind::Literal(Literal::String(text)) => text.is_empty(),
+        kind => *kind == ExprKind::Literal(Literal::Null),
+    }
+}

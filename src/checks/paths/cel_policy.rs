@@ -1,0 +1,395 @@
+//! Sets up what CEL can see in each dialect, and checks a policy's expressions in order.
+
+use super::cel::{Environment, Typer, is_dynamic};
+use super::matched::Matched;
+use super::{Class, Embedded, Shape};
+use crate::checks::Context;
+use crate::kube::{Operation, Schema};
+use crate::lang::cel::{BinaryOperator, Expr, ExprKind, Literal};
+use crate::model::cel_policy::{CelException, CelPolicy, Effect, Flavor};
+use crate::model::expression::{Expression, Named, Program};
+use crate::model::field::List;
+use crate::model::gatekeeper::TemplateCel;
+use crate::model::kyverno::Rule;
+use crate::model::resources::FailurePolicy;
+use crate::model::webhook::Webhook;
+use crate::model::{Family, Object};
+use crate::scope::{Attribute, Scope};
+use crate::source::{Severity, Text};
+use crate::yaml::Node;
+
+const DENIED: (Severity, &str) = (Severity::Advice, "the request is denied with an error in place of the message");
+const ADMITTED: (Severity, &str) =
+    (Severity::Warning, "with `failurePolicy: Ignore` the request is admitted unchecked");
+const NOT_MATCHED: (Severity, &str) = (Severity::Warning, "a request that the condition was to pass over is denied");
+
+fn environment<'a>(object: &Shape<'a>, further: &[&str], is_kyverno: bool) -> Environment<'a> {
+    let typed =
+        [("object", object.clone()), ("oldObject", object.clone()), ("request", Shape::of(Schema::context("Request")))];
+    let further = further.iter().map(|&name| match name {
+        "namespaceObject" => (name, Schema::built_in("Namespace").map(Shape::of).unwrap_or_default()),
+        _ => (name, Shape::default()),
+    });
+    let mut environment = Environment {
+        names: typed.into_iter().chain(further).map(|(name, it)| (name.into(), it)).collect(),
+        is_kyverno,
+        is_applied: false,
+        guarded: Default::default(),
+        on_error: Some(DENIED),
+    };
+    if is_kyverno {
+        // Kyverno hands over the whole admission request.
+        environment.names[2].1 = super::matched::request_with(object, &[]);
+    }
+    environment
+}
+
+/// Checks one expression. `wanted` is the type that the compiler must be able to see.
+fn check<'a>(
+    context: &mut Context<'a>,
+    environment: &mut Environment<'a>,
+    expression: &Expression,
+    wanted: Option<Class>,
+) -> Shape<'a> {
+    let embedded = Embedded::new(&expression.node, 0);
+    let tree = match expression.parsed() {
+        Some(Ok(tree)) => tree,
+        // An empty one counts as missing, and Kyverno fills in its own variables first.
+        Some(Err(error)) if !expression.node.as_str().is_some_and(|text| text.is_empty() || text.contains("{{")) => {
+            embedded.report_syntax(context, "CEL", error);
+            return Shape::default();
+        }
+        _ => return Shape::default(),
+    };
+    environment.note_guards(tree);
+    let shape = Typer { context, embedded, environment }.shape(tree);
+    let is_other = matches!(
+        tree.kind,
+        ExprKind::Literal(_)
+            | ExprKind::List(_)
+            | ExprKind::Not(_)
+            | ExprKind::And(_)
+            | ExprKind::Or(_)
+            | ExprKind::Binary { .. }
+            | ExprKind::Call { .. }
+    ) || tree.path().is_some_and(|path| path[0] == "request");
+    if let Some(wanted) =
+        wanted.filter(|wanted| is_dynamic(tree) || is_other && shape.class().is_some_and(|class| class != *wanted))
+    {
+        context
+            .report_as(
+                "invalid-expression",
+                expression.node.span,
+                format!("the compiler can't see that this is {wanted}, so the expression is refused"),
+            )
+            .help(if wanted == Class::Bool { "compare it, as in `== true`" } else { "convert it with `string()`" });
+    }
+    shape
+}
+
+fn check_conditions<'a>(
+    context: &mut Context<'a>,
+    environment: &mut Environment<'a>,
+    conditions: &List<Named>,
+    on_error: (Severity, &'static str),
+) {
+    // They are all evaluated, and a false one outweighs an error in another.
+    conditions
+        .iter()
+        .filter_map(|condition| condition.expression.tree())
+        .for_each(|tree| environment.note_guards(tree));
+    let on_error = if conditions.len() > 1 { (Severity::Advice, on_error.1) } else { on_error };
+    let outer = std::mem::replace(&mut environment.on_error, conditions.complete.then_some(on_error));
+    conditions.iter().for_each(|condition| _ = check(context, environment, &condition.expression, Some(Class::Bool)));
+    environment.on_error = outer.filter(|_| conditions.complete);
+}
+
+fn define_variables<'a>(
+    context: &mut Context<'a>,
+    environment: &mut Environment<'a>,
+    program: &Program,
+    given: &[(Text, Shape<'a>)],
+) {
+    // A variable is evaluated only when used, so the guard may stand where it is used.
+    let unguarded = environment.guarded.clone();
+    expressions(program).filter_map(Expression::tree).for_each(|tree| environment.note_guards(tree));
+    let is_complete =
+        program.variables.complete && program.variables.iter().all(|variable| variable.name.known().is_some());
+    let mut defined = given.to_vec();
+    let declare = |environment: &mut Environment<'a>, defined: &[(Text, Shape<'a>)]| {
+        environment.names.retain(|(name, _)| name != "variables");
+        environment.names.push((
+            "variables".into(),
+            if is_complete { Shape::record(defined.iter().cloned()) } else { Shape::default() },
+        ));
+    };
+    for variable in program.variables.iter() {
+        declare(environment, &defined);
+        let shape = check(context, environment, &variable.expression, None);
+        defined.extend(variable.name.as_str().map(|name| (name.into(), shape)));
+    }
+    declare(environment, &defined);
+    environment.guarded = unguarded;
+    program
+        .variables
+        .iter()
+        .filter_map(|variable| variable.expression.tree())
+        .for_each(|tree| environment.note_guards(tree));
+}
+
+fn check_validations<'a>(context: &mut Context<'a>, environment: &mut Environment<'a>, program: &Program) {
+    for validation in program.validations.iter() {
+        check(context, environment, &validation.expression, Some(Class::Bool));
+    }
+    // A message that fails falls back to the plain one.
+    let mut for_messages = Environment { on_error: None, ..environment.clone() };
+    for annotation in program.audit_annotations.iter() {
+        let may_be_null = annotation.tree().is_some_and(|tree| tree.kind == ExprKind::Literal(Literal::Null));
+        check(context, &mut for_messages, annotation, (!may_be_null).then_some(Class::String));
+    }
+    for_messages.names.retain(|(name, _)| name != "authorizer");
+    for validation in program.validations.iter() {
+        check(context, &mut for_messages, &validation.message_expression, Some(Class::String));
+    }
+}
+
+/// The expressions that decide the verdict.
+fn expressions(program: &Program) -> impl Iterator<Item = &Expression> + Clone {
+    program.variables.iter().map(|it| &it.expression).chain(program.validations.iter().map(|it| &it.expression))
+}
+
+fn mentions<'e>(mut expressions: impl Iterator<Item = &'e Expression>, test: impl Fn(&Expr) -> bool) -> bool {
+    expressions.any(|expression| {
+        expression.tree().map_or(expression.node.is_unknown(), |tree| tree.any(&mut |part| test(part)))
+    })
+}
+
+/// Whether the expressions choose between the paths of several kinds themselves.
+fn serves_many_kinds<'e>(expressions: impl Iterator<Item = &'e Expression> + Clone) -> bool {
+    let reads = |wanted: fn(&[&str]) -> bool| {
+        mentions(expressions.clone(), |part| part.path().is_some_and(|path| wanted(&path)))
+    };
+    reads(|path| matches!(path, ["object" | "request", "kind"] | ["request", "resource"]))
+        || reads(|path| matches!(path, ["object", "spec", "template" | "jobTemplate"]))
+            && reads(
+                |path| matches!(path, ["object", "spec", field] if !matches!(*field, "template" | "jobTemplate" | "replicas" | "selector")),
+            )
+}
+
+/// Reports reads of a variable that is null for some of the matched requests.
+fn check_nulls<'e>(
+    context: &mut Context,
+    all: impl Iterator<Item = &'e Expression> + Clone,
+    scope: &Scope,
+    matched: &Matched,
+) {
+    let has = |operation: Operation| {
+        scope.clone().intersect(Scope::equals(Attribute::Operation, operation.name())).replace(&|test| match test {
+            crate::scope::Test::Is(Attribute::Operation, glob) => Some(Scope::when(glob.matches(operation.name()))),
+            _ => None,
+        }) != Scope::Nothing
+    };
+    let [create, update, delete] = [Operation::Create, Operation::Update, Operation::Delete].map(has);
+    let has_cluster_scoped = matched.kinds.iter().any(|kind| !kind.namespaced);
+    let cases = [
+        (
+            "object",
+            delete,
+            !create && !update,
+            "on DELETE",
+            "read `oldObject` there, or leave DELETE out of the operations",
+        ),
+        (
+            "oldObject",
+            create,
+            !update && !delete,
+            "on CREATE",
+            "test `request.operation` first, or leave CREATE out of the operations",
+        ),
+        (
+            "namespaceObject",
+            has_cluster_scoped,
+            matched.is_cluster_scoped(),
+            "for cluster-scoped objects",
+            "test `namespaceObject == null` first",
+        ),
+    ];
+    for (name, is_sometimes_null, is_always_null, when, help) in cases {
+        let is_test = |part: &Expr| match &part.kind {
+            ExprKind::Binary { operator: BinaryOperator::Equal | BinaryOperator::NotEqual, left, right }
+                if left.as_ident().or(right.as_ident()).is_some_and(|it| it.ends_with("bject")) =>
+            {
+                true
+            }
+            _ => part.path().is_some_and(|path| matches!(path[..], ["request", "operation" | "namespace" | "kind"])),
+        };
+        if !is_sometimes_null
+            || !scope.tests().iter().any(|test| matches!(test, crate::scope::Test::Is(..)))
+            || mentions(all.clone(), is_test)
+        {
+            continue;
+        }
+        let read = all.clone().find_map(|expression| {
+            let selects = |part: &Expr| matches!(&part.kind, ExprKind::Select { operand, optional: false, .. } if operand.as_ident() == Some(name));
+            let found = expression.tree()?.find_map(&mut |part| selects(part).then_some(part.span))?;
+            Some(Embedded::new(&expression.node, 0).span(context, found))
+        });
+        if let Some(span) = read {
+            context
+                .report_as(
+                    "null-object",
+                    span,
+                    format!("`{name}` is null {when}, which this policy matches, so the expression fails there"),
+                )
+                .severity(if is_always_null { Severity::Error } else { Severity::Warning })
+                .help(help);
+        }
+    }
+}
+
+pub fn check_policy<'a>(context: &mut Context<'a>, policy: &'a CelPolicy) {
+    let deciding = || {
+        expressions(&policy.program)
+            .chain(policy.conditions.iter().map(|it| &it.expression))
+            .chain(policy.effects.iter().map(|it| it.expression()))
+    };
+    let mut matched = Matched::by_resources(context, &policy.constraints);
+    if serves_many_kinds(deciding()) {
+        matched = matched.with_all_workloads();
+    }
+    let is_native = policy.flavor.is_native();
+    let object = match policy.json_mode.or_default(false) {
+        Some(false) if policy.spec.get("targetMatchConstraints").is_absent() => matched.shape(),
+        Some(true) if super::assertion::reads_plan(&policy.spec) => Shape::of(Schema::context("Plan")),
+        _ => Shape::default(),
+    };
+    let mut further = vec!["namespaceObject"];
+    further.extend(is_native.then_some("authorizer"));
+    further.extend((!policy.spec.get("paramKind").is_absent()).then_some("params"));
+    let mut environment = environment(&object, &further, !is_native);
+    let is_ignored = is_native && policy.failure_policy.or_default(FailurePolicy::Fail) == Some(FailurePolicy::Ignore);
+    // A selector on a label is a test for it.
+    let selector = &policy.constraints.object_selector;
+    let selected = selector
+        .labels
+        .iter()
+        .map(|pair| pair.key.value.clone())
+        .chain(selector.requirements.iter().filter_map(|it| it.key.as_str().map(Text::from)));
+    environment.guarded.extend(selected.chain((!selector.is_unset()).then(|| "labels".into())));
+    environment.on_error = Some(if is_ignored { ADMITTED } else { DENIED });
+    // Only the API server's validating policies keep their variables from the match conditions.
+    if policy.flavor != Flavor::ValidatingAdmission {
+        environment.names.push(("variables".into(), Shape::default()));
+    }
+    let on_error = if is_ignored {
+        ADMITTED
+    } else if policy.runs_at_admission().is_yes() {
+        NOT_MATCHED
+    } else {
+        (Severity::Advice, "the object is passed over")
+    };
+    check_conditions(context, &mut environment, &policy.conditions, on_error);
+    define_variables(context, &mut environment, &policy.program, &[]);
+    check_validations(context, &mut environment, &policy.program);
+    for effect in &policy.effects {
+        environment.is_applied = matches!(effect, Effect::ApplyConfiguration(_));
+        check(context, &mut environment, effect.expression(), None);
+    }
+    if policy.runs_at_admission().is_yes()
+        && policy.constraints.rules.iter().all(|rule| rule.operations.complete)
+        && policy.conditions.complete
+    {
+        check_nulls(context, deciding(), &policy.constraints.scope(), &matched);
+    }
+}
+
+pub fn check_rule<'a>(
+    context: &mut Context<'a>,
+    rule: &'a Rule,
+    cel: &Node,
+    program: &'a Program,
+    matched: &Matched<'a>,
+) {
+    let deciding = || expressions(program).chain(rule.cel_preconditions.iter().map(|it| &it.expression));
+    let matched = if serves_many_kinds(deciding()) { matched.clone().with_all_workloads() } else { matched.clone() };
+    let params = (!cel.get("paramKind").is_absent()).then_some("params");
+    let further: Vec<&str> = ["namespaceObject", "authorizer", "variables"].into_iter().chain(params).collect();
+    let mut environment = environment(&matched.shape(), &further, true);
+    if rule.matches.filters.iter().any(|filter| !filter.is_for_any_object()) || !rule.preconditions.node.is_absent() {
+        environment.on_error = None;
+    }
+    check_conditions(
+        context,
+        &mut environment,
+        &rule.cel_preconditions,
+        (Severity::Advice, "the rule ends in an error"),
+    );
+    define_variables(context, &mut environment, program, &[]);
+    check_validations(context, &mut environment, program);
+    if rule.matches.node.is_fully_known() && rule.preconditions.node.is_absent() {
+        check_nulls(context, deciding(), &rule.selected(), &matched);
+    }
+}
+
+pub fn check_exception<'a>(context: &mut Context<'a>, exception: &CelException) {
+    let named = exception
+        .policies
+        .iter()
+        .filter_map(|it| Some((Family::CelPolicy(it.kind.as_str()?.into()), it.name.as_str()?)));
+    let policies: Vec<_> = named.map(|(family, name)| context.project.definitions(&family, name)).collect();
+    let shape = |document: &&'a crate::model::Document| match &document.object {
+        Object::CelPolicy(policy) if policy.json_mode.is_default(false).is_yes() => {
+            Matched::by_resources(context, &policy.constraints).with_all_workloads().shape()
+        }
+        _ => Shape::default(),
+    };
+    let is_all_known = policies.len() == exception.policies.len() && policies.iter().all(|copies| !copies.is_empty());
+    let object = if is_all_known {
+        Shape::either(policies.iter().flatten().map(shape))
+    } else {
+        Shape::of(Schema::context("AnyObject"))
+    };
+    let mut environment = environment(&object, &["namespaceObject", "variables"], true);
+    check_conditions(
+        context,
+        &mut environment,
+        &exception.conditions,
+        (Severity::Warning, "the policy then ends in an error for objects that it would admit"),
+    );
+}
+
+pub fn check_webhook<'a>(context: &mut Context<'a>, webhook: &Webhook) {
+    if webhook.conditions.is_empty() {
+        return;
+    }
+    let mut environment = environment(
+        &Matched::by_resources(context, &webhook.resources).shape(),
+        &["authorizer", "namespaceObject"],
+        false,
+    );
+    let is_selected = !webhook.resources.object_selector.is_unset();
+    environment.guarded.extend(is_selected.then(|| "labels".into()));
+    check_conditions(
+        context,
+        &mut environment,
+        &webhook.conditions,
+        if webhook.fails_closed().is_no() { ADMITTED } else { NOT_MATCHED },
+    );
+}
+
+/// Which kinds a template sees is up to its constraints, so only the parts that all kinds share are checked.
+pub fn check_template<'a>(context: &mut Context<'a>, cel: &TemplateCel) {
+    let object = Shape::of(Schema::context("AnyObject"));
+    let mut environment = environment(&object, &["namespaceObject", "authorizer", "params", "variables"], false);
+    environment.on_error = None;
+    cel.conditions
+        .iter()
+        .for_each(|condition| _ = check(context, &mut environment, &condition.expression, Some(Class::Bool)));
+    define_variables(
+        context,
+        &mut environment,
+        &cel.program,
+        &[("anyObject".into(), object), ("params".into(), Shape::default())],
+    );
+    check_validations(context, &mut environment, &cel.program);
+}

@@ -1,0 +1,369 @@
+//! Walks a Kyverno rule, with the variables that each part of it can see.
+
+use super::jmespath::{Dialect, Typer};
+use super::matched::{Matched, request_with};
+use super::pattern::{self, Purpose};
+use super::{Class, Embedded, Shape, cel_policy};
+use crate::checks::Context;
+use crate::lang::jmespath::{self, Ast};
+use crate::model::field::List;
+use crate::model::kyverno::{
+    Body, Check, Condition, Conditions, ContextEntry, Exception, Foreach, Operator, Patch, Policy, Rule,
+};
+use crate::source::words::closest;
+use crate::source::{Edit, Fix, Safety, Severity, Text};
+use crate::yaml::{self, Node, Value};
+
+#[derive(Clone)]
+struct Variables<'a> {
+    names: Vec<(Text, Shape<'a>)>,
+    /// False if a template may add context entries.
+    complete: bool,
+    object: Shape<'a>,
+    /// The part of the rule in which a mention of a field may guard a read of it.
+    guards: Node,
+    is_cluster_scoped: bool,
+}
+
+impl<'a> Variables<'a> {
+    fn new(matched: &Matched<'a>, guards: &Node) -> Variables<'a> {
+        let object = matched.shape();
+        let request = ("request".into(), request_with(&object, &["roles", "clusterRoles"]));
+        let others =
+            ["images", "serviceAccountName", "serviceAccountNamespace"].map(|name| (name.into(), Shape::default()));
+        Variables {
+            names: [request].into_iter().chain(others).collect(),
+            complete: true,
+            object,
+            guards: guards.clone(),
+            is_cluster_scoped: matched.is_cluster_scoped(),
+        }
+    }
+
+    fn define(&mut self, context: &mut Context<'a>, entries: &List<ContextEntry>) {
+        self.complete &= entries.complete && entries.iter().all(|entry| entry.name.known().is_some());
+        // Entries load on first use, so one may refer to a later one.
+        let names = entries.iter().filter_map(|entry| entry.name.as_str()?.split('.').next());
+        self.names.extend(names.map(|name| (name.into(), Shape::default())));
+        for entry in entries.iter() {
+            self.strings(context, &entry.node);
+            let variable = entry.node.get("variable");
+            if variable.get("value").is_absent() {
+                let shape = self.bare(context, variable.get("jmesPath"));
+                let is_plain = variable.get("default").is_absent();
+                self.names.extend(entry.name.as_str().filter(|_| is_plain).map(|name| (name.into(), shape)));
+            }
+        }
+    }
+
+    /// A string that is one expression, without braces.
+    fn bare(&self, context: &mut Context<'a>, node: &Node) -> Shape<'a> {
+        match node.as_str().filter(|text| !text.contains("{{")) {
+            Some(text) => {
+                self.expression(context, &Typer { embedded: Embedded::new(node, 0), text, dialect: Dialect::Kyverno }).0
+            }
+            None => Shape::default(),
+        }
+    }
+
+    fn expression(&self, context: &mut Context<'a>, typer: &Typer) -> (Shape<'a>, Option<Ast>) {
+        let Some(ast) = typer.parse(context) else { return (Shape::default(), None) };
+        let (findings, reads) = (context.findings.len(), context.reads.len());
+        let root = if self.complete { Shape::record(self.names.iter().cloned()) } else { Shape::default() };
+        let shape = typer.shape(context, &ast, &root);
+        let undefined = context.reads[reads..]
+            .iter()
+            .filter(|read| read.found.is_none() && read.parent.field_names().iter().any(|it| it == "request"));
+        let undefined: Vec<_> = undefined.map(|read| (read.span(context.file()), read.name.clone())).collect();
+        for finding in &mut context.findings[findings..] {
+            if let Some((_, name)) = undefined.iter().find(|(span, _)| *span == finding.location.span) {
+                (finding.rule, finding.message, finding.fix) = (
+                    "invalid-expression".into(),
+                    format!(
+                        "`{}` is read as a variable, which is not defined here",
+                        finding.location.file.slice(finding.location.span)
+                    ),
+                    None,
+                );
+                match name.as_str() {
+                    // As a default it gives null, which often does what was meant.
+                    "" | "true" | "false" | "null" => finding
+                        .severity(Severity::Warning)
+                        .help("write a string in single quotes, and other values in backticks"),
+                    _ => finding
+                        .severity(Severity::Error)
+                        .help("define it under `context`")
+                        .suggest(closest(name, self.names.iter().map(|(it, _)| it.as_str()))),
+                };
+            }
+        }
+        let reads_namespace =
+            jmespath::field_path(&ast).is_some_and(|path| path == ["request", "object", "metadata", "namespace"]);
+        if reads_namespace && self.is_cluster_scoped {
+            let span = typer.embedded.span(context, crate::source::Span::new(0, typer.text.len()));
+            context
+                .report_as(
+                    "unknown-path",
+                    span,
+                    "the matched kinds are cluster-scoped, so they have no `metadata.namespace`",
+                )
+                .help("a Namespace's own name is `request.object.metadata.name`");
+        }
+        (shape, Some(ast))
+    }
+
+    /// Checks each `{{ }}` in a string, and gives the shape of the string's value.
+    fn string(&self, context: &mut Context<'a>, node: &Node, decides: bool) -> Shape<'a> {
+        let Some(text) = node.as_str().filter(|text| text.contains("{{")) else {
+            return Class::of(node).map(Shape::of_class).unwrap_or_default();
+        };
+        let mut shape = Shape::default();
+        for span in jmespath::variables(text) {
+            let typer = Typer {
+                embedded: Embedded::new(node, span.start()),
+                text: &text[span.range()],
+                dialect: Dialect::Kyverno,
+            };
+            // `@` stands for the value at the same place in the object.
+            if typer.text.contains('@') && !typer.text.contains('|') && !typer.text.contains('[') {
+                continue;
+            }
+            let reads = context.reads.len();
+            let (found, ast) = self.expression(context, &typer);
+            if decides && ast.as_ref().and_then(jmespath::field_path).is_some() {
+                self.require_guard(context, reads);
+            }
+            if jmespath::sole_variable(text).is_some() {
+                shape = found;
+            }
+        }
+        shape
+    }
+
+    /// A bare path that is missing is an error in Kyverno, where a path with a default is not.
+    fn require_guard(&self, context: &mut Context<'a>, first_read: usize) {
+        let Some(read) = context.reads[first_read..].iter().rfind(|read| read.may_be_absent).cloned() else { return };
+        let mut mentions = 0;
+        self.guards.walk(&mut |node| {
+            let keys = node.entries().iter().map(|entry| entry.key.as_str());
+            mentions += keys
+                .chain(node.as_str())
+                .filter(|text| text.contains(read.name.as_str()))
+                .filter(|text| jmespath::sole_variable(text).is_none_or(|it| it.contains(['|', '(', '='])))
+                .count();
+        });
+        if mentions == 0 {
+            context
+                .report_as(
+                    "unguarded-field",
+                    read.span(context.file()),
+                    format!("`{}` may be absent, and then this rule ends in an error instead of a verdict", read.name),
+                )
+                .severity(Severity::Advice)
+                .help("give it a default, such as `|| ''`");
+        }
+    }
+
+    /// Every string at or below a node.
+    fn strings(&self, context: &mut Context<'a>, tree: &Node) {
+        tree.walk(&mut |node| {
+            if node.as_str().is_some_and(|text| text.contains("{{")) {
+                self.string(context, node, false);
+            }
+        });
+    }
+
+    fn conditions(&self, context: &mut Context<'a>, conditions: &Conditions) {
+        for condition in conditions.iter() {
+            let key = self.string(context, &condition.key, true);
+            condition.key.children().for_each(|item| self.strings(context, item));
+            self.strings(context, &condition.value);
+            compare(context, condition, &key);
+        }
+    }
+
+    fn check(&self, context: &mut Context<'a>, check: &Check, root: &Shape<'a>, depth: usize) {
+        match check {
+            Check::Pattern(node) | Check::AnyPattern(node) => {
+                self.strings(context, node);
+                let patterns =
+                    if matches!(check, Check::AnyPattern(_)) { node.items() } else { std::slice::from_ref(node) };
+                patterns.iter().for_each(|it| pattern::check(context, it, root, Purpose::Validate));
+            }
+            Check::Deny(conditions) => self.conditions(context, conditions),
+            Check::Foreach(entries) => {
+                for entry in entries.iter() {
+                    let (inner, element) = self.enter(context, entry, depth);
+                    let is_scoped =
+                        element.class() == Some(Class::Map) && entry.node.get("elementScope").as_bool() != Some(false);
+                    inner.check(context, &entry.body, &if is_scoped { element } else { Shape::default() }, depth + 1);
+                }
+            }
+            Check::PodSecurity(_) | Check::Cel(..) | Check::Other | Check::Unread => {}
+        }
+    }
+
+    fn patch(&self, context: &mut Context<'a>, patch: &Patch, root: &Shape<'a>, depth: usize) {
+        match patch {
+            Patch::StrategicMerge(node) => {
+                self.strings(context, node);
+                pattern::check(context, node, root, Purpose::Mutate);
+            }
+            Patch::Json(node) => {
+                self.strings(context, node);
+                let operations = yaml::parse_embedded(node, context.file().text()).trees;
+                operations
+                    .iter()
+                    .flat_map(|tree| tree.root.items())
+                    .for_each(|it| _ = pointer(context, it.get("path"), root));
+            }
+            Patch::Foreach(entries) => {
+                for entry in entries.iter() {
+                    self.enter(context, entry, depth).0.patch(context, &entry.body, root, depth + 1);
+                }
+            }
+            Patch::Unread => {}
+        }
+    }
+
+    /// The variables inside a `foreach` entry, and its element.
+    fn enter<T>(&self, context: &mut Context<'a>, entry: &Foreach<T>, depth: usize) -> (Variables<'a>, Shape<'a>) {
+        if let Some(inside) = entry.list.as_str().and_then(jmespath::sole_variable) {
+            context
+                .report_as(
+                    "invalid-expression",
+                    entry.list.span,
+                    "`list` takes JMESPath without braces, so this entry never runs",
+                )
+                .fix(Fix::of(Safety::Unsafe, "remove the braces", [yaml::edit::replace_text(&entry.list, inside)]));
+        }
+        let list = self.bare(context, &entry.list);
+        let element = if list.class() == Some(Class::Map) { list } else { list.item() };
+        let mut inner = self.clone();
+        for suffix in [String::new(), depth.to_string()] {
+            inner.names.extend([
+                (format!("element{suffix}").into(), element.clone()),
+                (format!("elementIndex{suffix}").into(), Shape::default()),
+            ]);
+        }
+        inner.define(context, &entry.context);
+        inner.conditions(context, &entry.preconditions);
+        (inner, element)
+    }
+}
+
+/// Follows the JSON pointer in a string.
+pub(super) fn pointer<'a>(context: &mut Context<'a>, path: &Node, root: &Shape<'a>) -> Shape<'a> {
+    let Some(text) = path.as_str().and_then(|text| text.strip_prefix('/')) else { return Shape::default() };
+    let embedded = Embedded::new(path, 1);
+    let (mut shape, mut at) = (root.clone(), 0);
+    for key in text.split('/') {
+        let span = crate::source::Span::new(at, at + key.len());
+        at += key.len() + 1;
+        shape = match shape.class() {
+            _ if key.contains("{{") && shape.class() != Some(Class::List) => return Shape::default(),
+            Some(Class::List)
+                if key == "-" || key.contains("{{") || key.trim_start_matches('-').parse::<usize>().is_ok() =>
+            {
+                shape.item()
+            }
+            _ => super::step(context, &shape, key, embedded.place(span)).0,
+        };
+    }
+    shape
+}
+
+/// Conditions dispatch on the type of their key, and are false where the value has another.
+fn compare(context: &mut Context, condition: &Condition, key: &Shape) {
+    let (node, value) = (&condition.key, &condition.value);
+    let is_path = |text: &&str| {
+        !text.contains("{{") && ["request.", "element.", "images."].iter().any(|root| text.starts_with(root))
+    };
+    if let Some(path) = node.as_str().filter(is_path) {
+        context
+            .report_as(
+                "invalid-expression",
+                node.span,
+                "without braces this key is plain text, so the condition is the same for every request",
+            )
+            .fix(Fix::of(
+                Safety::Unsafe,
+                "add the braces",
+                [yaml::edit::replace_text(node, &format!("{{{{ {path} }}}}"))],
+            ));
+        return;
+    }
+    if !matches!(condition.operator.known().map(|it| it.value), Some(Operator::Equals | Operator::NotEquals))
+        || value.as_str().is_some_and(|it| it.is_empty() || it.contains("{{"))
+    {
+        return;
+    }
+    let (Some(key_class), Some(value_class)) = (key.class(), Class::of(value)) else { return };
+    let written = context.file().slice(value.span);
+    let (help, spelt) = match (key_class, &value.value) {
+        (Class::String, Value::Bool(_)) => ("put the value in quotes", Some(format!("\"{written}\""))),
+        (Class::Bool, Value::Str(text)) => {
+            ("write the value without quotes", text.parse::<bool>().ok().map(|it| it.to_string()))
+        }
+        (Class::List, Value::Str(_) | Value::Int(_) | Value::Bool(_)) => ("use `AnyIn` or `AllIn` with a list", None),
+        (Class::String | Class::Number | Class::Bool, Value::List(_)) => ("use `AnyIn` or `AnyNotIn`", None),
+        (Class::String, Value::Str(text)) => {
+            return pattern::report_unknown_choice(context, value.span, text, &key.choices());
+        }
+        _ => return,
+    };
+    context
+        .report_as(
+            "type-mismatch",
+            value.span,
+            format!("the key is {key_class} and the value {value_class}, which Kyverno never finds equal"),
+        )
+        .help(help)
+        .fix(Fix::of(Safety::Unsafe, help, [spelt.map(|it| Edit::replace(value.span, it))]));
+}
+
+pub fn check_rule<'a>(context: &mut Context<'a>, policy: &Policy, rule: &'a Rule) {
+    let mut matched = Matched::by_kyverno(context, &rule.matches);
+    if !policy.autogen.copies(rule).is_empty()
+        && rule.node.any(&mut |node| node.as_str().is_some_and(|it| it.contains(".kind") || it.contains("template")))
+    {
+        matched = matched.with_all_workloads();
+    }
+    if let Some(Check::Cel(cel, program)) = rule.validate().map(|validate| &validate.check) {
+        cel_policy::check_rule(context, rule, cel, program, &matched);
+    }
+    let mut variables = Variables::new(&matched, &rule.node);
+    let targets = rule.mutate().is_some_and(|mutate| !mutate.targets.is_unset());
+    if targets {
+        variables.names.push(("target".into(), Shape::default()));
+    }
+    variables.define(context, &rule.context);
+    variables.conditions(context, &rule.preconditions);
+    let root = if targets { Shape::default() } else { variables.object.clone() };
+    match &rule.body {
+        Body::Validate(validate) => {
+            variables.check(context, &validate.check, &root, 0);
+            // With `foreach`, the message is filled in among the variables of the entry that failed.
+            variables.complete &= !matches!(validate.check, Check::Foreach(_));
+            variables.strings(context, validate.node.get("message"));
+        }
+        Body::Mutate(mutate) => {
+            variables.complete &=
+                mutate.targets.complete && mutate.targets.iter().all(|target| target.get("context").is_absent());
+            variables.patch(context, &mutate.patch, &root, 0);
+        }
+        Body::Generate(generate) if generate.get("foreach").is_absent() => variables.strings(context, generate),
+        Body::Generate(_) | Body::VerifyImages(_) | Body::Unread => {}
+    }
+}
+
+pub fn check_exception<'a>(context: &mut Context<'a>, exception: &Exception) {
+    let mut variables = Variables::new(&Matched::by_kyverno(context, &exception.matches), &exception.spec);
+    // It also sees the context of whichever rule it is asked about.
+
+    let mentioned =
+        |node: &Node| node.as_str().and_then(jmespath::sole_variable).is_some_and(|it| !it.starts_with("request."));
+    variables.complete = !exception.conditions.node.any(&mut |node| mentioned(node));
+
+    variables.conditions(context, &exception.conditions);
+}

@@ -1,0 +1,110 @@
+//! Kyverno's patterns and strategic merge patches, which mirror the object.
+
+use super::{Class, Place, Shape, step};
+use crate::checks::Context;
+use crate::lang::Glob;
+use crate::lang::pattern::{self, Anchor, Key, Term};
+use crate::source::words::closest;
+use crate::source::{Edit, Fix, Safety};
+use crate::yaml::{Entry, Node, Value};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    Validate,
+    Mutate,
+}
+
+pub fn check<'a>(context: &mut Context<'a>, node: &Node, shape: &Shape<'a>, purpose: Purpose) {
+    let is_variable = node.as_str().is_some_and(|text| text.contains("{{") || text.contains("$("));
+    match (Class::of(node), shape.class()) {
+        _ if is_variable || node.as_str() == Some("*") => {}
+        (Some(Class::Map), None | Some(Class::Map)) => {
+            node.entries().iter().for_each(|entry| check_entry(context, entry, shape, purpose))
+        }
+        (Some(Class::List), None | Some(Class::List)) => {
+            let item = shape.item();
+            node.items().iter().for_each(|pattern| check(context, pattern, &item, purpose));
+        }
+        // A scalar is tested against each item.
+        (Some(Class::String | Class::Number | Class::Bool), Some(Class::List)) if purpose == Purpose::Validate => {
+            check(context, node, &shape.item(), purpose)
+        }
+        (Some(Class::Bool), Some(Class::String)) | (Some(Class::Number), Some(Class::String))
+            if node.as_bool().is_some() || purpose == Purpose::Mutate =>
+        {
+            let written = context.file().slice(node.span);
+            let class = Class::of(node).unwrap_or(Class::Bool);
+            context
+                .report_as(
+                    "type-mismatch",
+                    node.span,
+                    format!("YAML reads `{written}` as {class}, but this field is a string"),
+                )
+                .help("put it in quotes")
+                .fix(Fix::of(Safety::Unsafe, "add quotes", [Some(Edit::replace(node.span, format!("\"{written}\"")))]));
+        }
+        (Some(written @ (Class::Map | Class::List)), Some(expected)) | (Some(written), Some(expected @ Class::Map)) => {
+            let span = node.entries().first().map_or(node.span, |entry| entry.key.span);
+            let help = if expected == Class::List { "start its content with `- `" } else { "check the indentation" };
+            context
+                .report_as(
+                    "type-mismatch",
+                    span,
+                    format!("this is written as {written}, but the field is {expected}, so it never fits"),
+                )
+                .help(help);
+        }
+        (Some(Class::String), _) => check_choice(context, node, shape),
+        _ => {}
+    }
+}
+
+fn check_entry<'a>(context: &mut Context<'a>, entry: &Entry, parent: &Shape<'a>, purpose: Purpose) {
+    let key = Key::parse(&entry.key);
+    if key.name.contains("{{") || key.name.starts_with('$') {
+        return check(context, &entry.value, &Shape::default(), purpose);
+    }
+    if let Some((sign, _)) =
+        key.name.strip_suffix(')').and_then(|rest| rest.split_once('(')).filter(|(sign, _)| sign.len() <= 2)
+    {
+        let meant = (sign == "x" || sign == "!").then(|| format!("X{}", &key.name[sign.len()..]));
+        let fix = meant.as_ref().map(|meant| Edit::replace(entry.key.span, meant));
+        context
+            .report_as(
+                "invalid-expression",
+                entry.key.span,
+                format!("`{sign}(…)` is no anchor, so Kyverno looks for a field with that whole name"),
+            )
+            .help("the anchors are `(…)`, `=(…)`, `X(…)`, `^(…)`, `<(…)` and `+(…)`")
+            .fix(Fix::of(Safety::Unsafe, "use the negation anchor", [fix]));
+        return;
+    }
+    let shape = match Glob::has_wildcard(key.name) {
+        true => parent.member(),
+        false => step(context, parent, key.name, Place { string: None, span: entry.key.span }).0,
+    };
+    if key.anchor != Some(Anchor::Negation) && !matches!(entry.value.value, Value::Null) {
+        check(context, &entry.value, &shape, purpose);
+    }
+}
+
+fn check_choice(context: &mut Context, node: &Node, shape: &Shape) {
+    let choices = shape.choices();
+    if choices.is_empty() {
+        return;
+    }
+    for term in pattern::alternatives(node.as_str().unwrap_or_default()).into_iter().flatten() {
+        if let Term::Is(value) | Term::IsNot(value) = term {
+            report_unknown_choice(context, node.span, value, &choices);
+        }
+    }
+}
+
+/// Reports a value that nearly is one of those that a field can have. Others may come with a later release.
+pub fn report_unknown_choice(context: &mut Context, span: crate::source::Span, value: &str, choices: &[&str]) {
+    if let Some(meant) =
+        closest(value, choices.iter().copied()).filter(|_| !choices.contains(&value) && !Glob::has_wildcard(value))
+    {
+        context.report_as("type-mismatch", span, format!("this field is never `{value}`")).suggest(Some(meant));
+    }
+}

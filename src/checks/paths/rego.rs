@@ -1,0 +1,248 @@
+//! The paths under `input` in a template's Rego, and how a constraint fits its template.
+
+use super::matched::{Matched, request_with};
+use super::shape::Lookup;
+use super::{Class, Embedded, Shape, cel_policy, step};
+use crate::checks::Context;
+use crate::kube::Schema;
+use crate::lang::rego::{self, Member, Module, Reference};
+use crate::model::gatekeeper::{Constraint, ConstraintTemplate, Rego};
+use crate::model::{Family, Object};
+use crate::source::words::closest;
+use crate::source::{Severity, Span, Spanned, Text};
+
+fn input<'a>(object: &Shape<'a>, parameters: Shape<'a>) -> Shape<'a> {
+    let review = request_with(object, &["_unstable", "namespaceObject"]);
+    Shape::record([
+        ("review".into(), review),
+        ("parameters".into(), parameters),
+        ("constraint".into(), Shape::default()),
+    ])
+}
+
+/// Follows each reference that starts at `input`, or at a variable that was given such a one in the same rule.
+fn follow<'a>(
+    module: &Module,
+    input: &Shape<'a>,
+    mut take: impl FnMut(&Reference, &Shape<'a>, &Spanned<Text>) -> Shape<'a>,
+) {
+    let mut variables: Vec<(usize, &Text, Shape)> = Vec::new();
+    for reference in &module.references {
+        variables.retain(|(rule, ..)| *rule == reference.rule);
+        let [first, steps @ ..] = &reference.steps[..] else { continue };
+        let bound = variables.iter().rev().find(|(_, name, _)| Some(*name) == first.as_ref()).map(|(.., shape)| shape);
+        let mut shape =
+            if first.as_deref() == Some("input") { input.clone() } else { bound.cloned().unwrap_or_default() };
+        for next in steps {
+            shape = match &next.value {
+                Some(name) => take(reference, &shape, &Spanned { value: name.clone(), span: next.span }),
+                None => shape.member(),
+            };
+        }
+        variables.extend(reference.assigned_to.as_ref().map(|name| (reference.rule, name, shape)));
+    }
+}
+
+fn parameters_of<'a>(template: &'a ConstraintTemplate) -> Shape<'a> {
+    template.parameters_schema().map(Shape::of).unwrap_or_default()
+}
+
+pub fn check_template<'a>(context: &mut Context<'a>, template: &'a ConstraintTemplate) {
+    if let Some(cel) = &template.cel {
+        cel_policy::check_template(context, cel);
+    }
+    let Some((rego, text)) = template.rego.as_ref().and_then(|rego| Some((rego, rego.module.as_str()?))) else {
+        return;
+    };
+    let embedded = Embedded::new(&rego.module, 0);
+    let module = match rego::parse(text) {
+        Ok(module) => module,
+        Err(error) => return embedded.report_syntax(context, "Rego", &error),
+    };
+    check_violation(context, rego, &module, &embedded);
+    let input = input(&Shape::of(Schema::context("AnyObject")), parameters_of(template));
+    follow(&module, &input, |reference, parent, name| {
+        let is_under = |root: &str| reference.steps.get(1).is_some_and(|it| it.as_deref() == Some(root));
+        let findings = context.findings.len();
+        let shape = step(context, parent, name, embedded.place(name.span)).0;
+        if let Some(finding) = context.findings.get_mut(findings) {
+            if is_under(name) {
+                finding.message = format!("Gatekeeper's `input` has no `{}`, so this rule never fires", name.value);
+                finding.help("the request is `input.review`");
+                // The same Rego may also serve Conftest, where `input` is the object.
+                finding.severity(if text.contains("input.review") { Severity::Advice } else { Severity::Error });
+            } else if is_under("parameters") {
+                finding.message =
+                    format!("the template's schema has no parameter `{}`, so no constraint can set it", name.value);
+            }
+        }
+        shape
+    });
+    for reference in &module.references {
+        check_idioms(context, text, &module, reference, &embedded);
+    }
+    // Container lists are often named in strings, which the rules about gaps count as reads.
+    for string in module.strings.iter().filter(|string| string.ends_with("ontainers")) {
+        step(context, &Shape::default(), string, embedded.place(string.span));
+    }
+}
+
+fn check_violation(context: &mut Context, rego: &Rego, module: &Module, embedded: &Embedded) {
+    let mut report = |span, message: &str, help: &str| {
+        let span = embedded.span(context, span);
+        context.report_as("invalid-expression", span, message).help(help);
+    };
+    let violations = || module.heads.iter().filter(|head| head.name.value == "violation");
+    if violations().next().is_none() {
+        let lookalike = module.heads.iter().find(|head| head.member.is_some()).or(module.heads.first());
+        report(
+            lookalike.map_or(Span::EMPTY, |head| head.name.span),
+            "Gatekeeper refuses a template whose Rego defines no `violation`",
+            "name the rule `violation`",
+        );
+    }
+    let imports_keywords =
+        module.imports.iter().any(|import| matches!(import.steps[0].as_deref(), Some("future" | "rego")));
+    for head in violations() {
+        if head.uses_contains && rego.version_1.is_no() && !imports_keywords {
+            report(
+                head.name.span,
+                "this is Rego v1 syntax, but Gatekeeper reads the template as v0",
+                "put it under `code` with `engine: Rego` and `source.version: v1`",
+            );
+        }
+        let lacks_message = |member: &&Spanned<Member>| match &member.value {
+            Member::Object(keys) => !keys.iter().any(|key| key == "msg"),
+            other => *other == Member::Text,
+        };
+        if let Some(member) = head.member.as_ref().filter(lacks_message) {
+            report(
+                member.span,
+                "a violation must be an object with a `msg`, or Gatekeeper fails on it",
+                "write `{\"msg\": msg}`",
+            );
+        }
+    }
+}
+
+/// Ways of writing a test that let the wrong objects through.
+fn check_idioms(context: &mut Context, text: &str, module: &Module, reference: &Reference, embedded: &Embedded) {
+    let names: Vec<&str> = reference.steps.iter().map(|step| step.as_deref().unwrap_or("_")).collect();
+    let in_violation = reference
+        .rule
+        .checked_sub(1)
+        .and_then(|it| module.heads.get(it))
+        .is_some_and(|head| head.name.value == "violation");
+    let (after, last) = (&text[reference.followed_by.range()], names.last().copied().unwrap_or_default());
+    if in_violation
+        && names.contains(&"securityContext")
+        && after.trim() == "== false"
+        && text.matches(last).count() == 1
+    {
+        let span = embedded.span(context, reference.span);
+        context
+            .report_as(
+                "unguarded-field",
+                span,
+                format!("where `{last}` is absent this test is undefined, so those objects pass"),
+            )
+            .help("write `not` before the path, in place of `== false`");
+    }
+    if let (Some(variable), ["input", "parameters", .., "_"], true) = (&reference.assigned_to, &names[..], in_violation)
+    {
+        let next_line = text[reference.span.end()..].lines().nth(1).unwrap_or_default().trim();
+        if ["not startswith(", "not endswith(", "not contains("].iter().any(|it| next_line.starts_with(it))
+            && next_line.ends_with(&format!(", {variable})"))
+        {
+            let span = embedded.span(context, reference.span);
+            context
+                .report_as(
+                    "constant-condition",
+                    span,
+                    "this is a violation as soon as one entry does not fit, so with two entries nothing is allowed",
+                )
+                .severity(Severity::Warning)
+                .help("negate a test of all entries, such as `strings.any_prefix_match`");
+        }
+    }
+}
+
+pub fn check_constraint<'a>(context: &mut Context<'a>, constraint: &Constraint) {
+    let document = context.document;
+    let [owner] = context.project.nearest_definitions(document, &Family::ConstraintKind, &document.header.kind)[..]
+    else {
+        return;
+    };
+    let Object::ConstraintTemplate(template) = &owner.object else { return };
+    let Some((node, text)) = template.rego.as_ref().and_then(|rego| Some((&rego.module, rego.module.as_str()?))) else {
+        return;
+    };
+    let Ok(module) = rego::parse(text) else { return };
+    let in_template = |span| owner.locate(crate::yaml::OffsetMap::of_scalar(node, owner.file.text()).span(span));
+
+    let object = Matched::by_constraint(context, constraint).shape();
+    let (mut missing, mut found) = (Vec::new(), 0);
+    follow(&module, &input(&object, Shape::default()), |reference, parent, name| match parent.lookup(name) {
+        Lookup::Found { shape, .. } => {
+            let is_spec = |step: &Spanned<Option<Text>>| step.as_deref() == Some("spec");
+            found += usize::from(reference.steps.windows(2).any(|pair| is_spec(&pair[0]) && pair[1].span == name.span));
+            shape
+        }
+        Lookup::Missing => {
+            let meant = closest(name, parent.field_names().iter().map(Text::as_str)).map(Text::from);
+            let is_in_object = parent.class() == Some(Class::Map)
+                && !parent.field_names().iter().any(|it| it == "review" || it == "object");
+            missing.extend(is_in_object.then(|| (name.clone(), meant)));
+            Shape::default()
+        }
+    });
+    // A template may serve more kinds than one constraint matches, so some of its paths may lead nowhere.
+    let is_dynamic = module
+        .references
+        .iter()
+        .any(|it| it.steps.windows(2).any(|pair| pair[0].as_deref() == Some("spec") && pair[1].is_none()));
+    let is_blind = found == 0 && !is_dynamic && template.rego.as_ref().is_some_and(|rego| rego.libraries.is_absent());
+    if let Some((name, meant)) =
+        missing.iter().find(|(_, meant)| meant.is_some()).or(missing.first().filter(|_| is_blind))
+    {
+        let span = constraint.kinds.first().map_or(constraint.kinds.span, |entry| entry.kinds.span);
+        context
+            .report_as(
+                "unknown-path",
+                span,
+                format!("the template reads `{}`, which these kinds don't have there", name.value),
+            )
+            .severity(Severity::Warning)
+            .related(in_template(name.span), "read here")
+            .help("match the kinds that the template is written for")
+            .suggest(meant.as_ref());
+    }
+
+    let is_iterated = |it: &&Reference| {
+        it.assigned_to.is_some()
+            && matches!(&it.steps[..], [_, second, _, last] if second.as_deref() == Some("parameters") && last.is_none())
+    };
+    let violations = module.heads.iter().enumerate().filter(|(_, head)| head.name.value == "violation");
+    let needs: Option<Vec<&Reference>> = violations
+        .map(|(index, _)| module.references.iter().filter(is_iterated).find(|it| it.rule == index + 1))
+        .collect();
+    let is_unset = |reference: &&Reference| {
+        constraint.spec.get("parameters").get(reference.steps[2].as_deref().unwrap_or_default()).is_absent()
+    };
+    if let Some(first) = needs
+        .filter(|needs| needs.iter().all(is_unset) && template.cel.is_none())
+        .and_then(|needs| needs.first().copied())
+    {
+        context
+            .report_as(
+                "mismatched-reference",
+                document.name_span(),
+                format!(
+                    "this constraint does not set `{}`, which its template goes through, so it finds nothing",
+                    first.steps[2].as_deref().unwrap_or_default()
+                ),
+            )
+            .related(in_template(first.span), "read here")
+            .help("set it under `spec.parameters`");
+    }
+}
