@@ -126,6 +126,9 @@ fn a_hover_tells_what_the_text_does_not() {
         let hover = editor.hover(path, old, new);
         assert!(hover.contains(expected), "{new}: {hover}");
     }
+    assert!(!editor.hover("policy.yaml", "[Pod]", "[|Service]").contains("**Exception"));
+    editor.sandbox.write("chart.yaml", EXCEPTION.replace("no-host-network", "{{ .Values.policy }}"));
+    assert!(editor.hover("policy.yaml", "match:", "|match:").contains("`chart.yaml` may waive"));
 }
 
 #[test]

@@ -9,7 +9,7 @@ use crate::model::kyverno::{Autogen, AutogenBlocker, RuleCopy};
 use crate::model::{Document, Object};
 use crate::project::{Engine, Gate};
 use crate::scope::{Scope, Truth};
-use crate::source::words::and_list;
+use crate::source::words::{and_list, count};
 use crate::source::{Location, Span, slash_path};
 use crate::yaml::Node;
 
@@ -74,6 +74,10 @@ fn selection(lead: &str, scope: &Scope) -> String {
     }
 }
 
+fn may_overlap(one: &Scope, other: &Scope) -> bool {
+    !one.clone().intersect(other.clone()).is_empty().is_yes()
+}
+
 fn describe(subject: &Subject, policy: &Document, gate: &Gate) -> String {
     let title = match (gate.binding, gate.name) {
         (Some(binding), _) => format!("**Through the binding {}**, the policy", code(binding.written_name())),
@@ -94,14 +98,14 @@ fn describe(subject: &Subject, policy: &Document, gate: &Gate) -> String {
         let reached = Scope::any(copied.chain([gate.matched.clone()]));
         paragraphs.push(effect(gate).into());
         paragraphs.extend(autogen(policy, gate, &copies));
-        paragraphs.extend(exceptions(subject, policy, gate, &copies));
+        paragraphs.extend(exceptions(subject, policy, gate, &copies, &reached));
         paragraphs.extend(skipped(subject, gate.engine, &reached));
     }
     paragraphs.join("\n\n")
 }
 
 fn effect(gate: &Gate) -> &'static str {
-    let denies_none = gate.matched.clone().intersect(gate.denying.clone()).is_empty().is_yes();
+    let denies_none = !may_overlap(&gate.matched, &gate.denying);
     match gate.engine {
         // What a webhook's backend answers can't be known, only what happens without an answer.
         Engine::Webhook if denies_none => "If its backend fails, they are admitted.",
@@ -140,7 +144,7 @@ fn autogen(policy: &Document, gate: &Gate, copies: &[RuleCopy]) -> Option<String
     Some(format!("**Autogen** is off for this policy, because {reason}."))
 }
 
-fn exceptions(subject: &Subject, policy: &Document, gate: &Gate, copies: &[RuleCopy]) -> Vec<String> {
+fn exceptions(subject: &Subject, policy: &Document, gate: &Gate, copies: &[RuleCopy], reached: &Scope) -> Vec<String> {
     let names = copies.iter().filter_map(|copy| copy.name.as_deref());
     // Each exception, with what it lets through and the rules that it names.
     let mut found: Vec<(&Document, Scope, Vec<&str>)> = Vec::new();
@@ -152,13 +156,18 @@ fn exceptions(subject: &Subject, policy: &Document, gate: &Gate, copies: &[RuleC
             }
         }
     }
+    found.retain(|(_, scope, _)| may_overlap(scope, reached));
+    // An exception in a template may be meant for any policy, and must not crowd out those that name this one.
+    let is_doubtful = |scope: &Scope| scope.example().is_none();
+    found.sort_by_cached_key(|(_, scope, _)| is_doubtful(scope));
     let paragraph = |(exception, scope, rules): &(&Document, Scope, Vec<&str>)| {
-        let file = code(slash_path(exception.file.path(), subject.view.root()));
+        let (name, file) = (exception.written_name(), slash_path(exception.file.path(), subject.view.root()));
+        let verb = if is_doubtful(scope) { "may waive" } else { "waives" };
         let waived = if rules.is_empty() { "it".into() } else { and_list(rules.iter().map(code)) };
-        selection(&format!("**Exception {}** in {file} waives {waived} for", code(exception.written_name())), scope)
+        selection(&format!("**Exception {}** in {} {verb} {waived} for", code(name), code(file)), scope)
     };
     let hidden = found.len().saturating_sub(MAX_EXCEPTIONS);
-    let rest = (hidden > 0).then(|| format!("Find references lists {hidden} more."));
+    let rest = (hidden > 0).then(|| format!("{} may apply.", count(hidden, "more exception")));
     found.iter().take(MAX_EXCEPTIONS).map(paragraph).chain(rest).collect()
 }
 
@@ -168,8 +177,7 @@ fn skipped(subject: &Subject, engine: Engine, reached: &Scope) -> Option<String>
         Scope::Any(parts) => parts,
         single => vec![single],
     };
-    let relevant =
-        Scope::any(parts.into_iter().filter(|it| !it.clone().intersect(reached.clone()).is_empty().is_yes()));
+    let relevant = Scope::any(parts.into_iter().filter(|part| may_overlap(part, reached)));
     let name = if engine == Engine::Gatekeeper { "Gatekeeper" } else { "Kyverno" };
     (relevant != Scope::Nothing).then(|| requests(&format!("**{name}** itself skips"), &relevant))
 }

@@ -8,6 +8,7 @@ use crate::source::words::or_list;
 
 const MAX_LINES: usize = 24;
 
+#[derive(PartialEq)]
 enum Phrase<'a> {
     /// An attribute has one of these values, or has none of them.
     Values {
@@ -113,6 +114,13 @@ impl<'a> Phrase<'a> {
                 globs.extend(new);
                 true
             }
+            // Groups that differ only in their first part, as the entries of `kinds` do, share the rest.
+            (Phrase::Group { parts, .. }, Phrase::Group { parts: others, .. }) => match (&mut parts[..], &others[..]) {
+                ([first @ Phrase::Values { .. }, rest @ ..], [other, same @ ..]) => {
+                    *rest == *same && first.absorb(other, needs_all)
+                }
+                _ => false,
+            },
             _ => false,
         }
     }
@@ -213,6 +221,17 @@ mod tests {
         assert_eq!(
             requests("Reaches", &scope),
             "Reaches requests where:\n\n- the name is like `a*`\n- the name is like `*b`"
+        );
+    }
+
+    #[test]
+    fn alternatives_are_merged_only_where_the_rest_is_the_same() {
+        let of = |kind, user| any_of(Attribute::Kind, &[kind]).intersect(any_of(Attribute::User, &[user]));
+        assert_eq!(
+            requests("Reaches", &Scope::any([of("Pod", "a"), of("Job", "b"), of("Node", "a")])),
+            "Reaches requests where any of these holds:\n\n\
+             - the kind is `Pod` or `Node`, and the user is `a`\n\
+             - the kind is `Job`, and the user is `b`"
         );
     }
 
