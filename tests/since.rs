@@ -258,3 +258,13 @@ fn the_base_is_rendered_from_its_own_files() {
     assert_eq!(repository.check(&[RULES, "--render"]).findings().len(), 3);
     assert_eq!(since(&repository, &["--render"]).findings(), ["chart/templates/new.yaml:12 wildcard-kind"]);
 }
+
+#[test]
+fn a_suppression_of_a_custom_rule_is_pointed_out() {
+    let rule =
+        "[[custom-rules]]\nid = 'needs-team'\nkinds = ['Job']\nassert = 'metadata.labels.team'\nmessage = 'no team'\n";
+    let repository = Repository::with(&[("p.yaml", &policy("p", "ConfigMap")), ("lint.toml", rule)]);
+    let job = "# admitlint: ignore[needs-team] no team yet\napiVersion: batch/v1\nkind: Job\nmetadata:\n  name: a\n";
+    repository.write("job.yaml", job);
+    assert_eq!(since(&repository, &[]).findings(), ["job.yaml:1 gate-loosened"]);
+}

@@ -6,7 +6,8 @@ use super::digest;
 use crate::analysis::{Error, Options, Roots};
 use crate::checks::{Rule, Settings};
 use crate::config::Level;
-use crate::source::{EntryKind, Files, Finding, Location, Severity, slash_path};
+use crate::project::Manifest;
+use crate::source::{EntryKind, Files, Finding, Location, Severity, SourceFile, slash_path};
 
 /// What a run was asked to check, and with which settings.
 pub struct Run<'a> {
@@ -41,6 +42,12 @@ impl<'a> Run<'a> {
     pub(super) fn settings(&mut self, path: &Path) -> Result<Arc<Settings>, Error> {
         let root = self.root_of(path);
         self.roots.settings(&root)
+    }
+
+    /// `None` if neither a built-in rule nor one of the team's own has anything to do with the file.
+    pub(super) fn manifest(&mut self, file: Arc<SourceFile>) -> Option<Arc<Manifest>> {
+        let kinds = self.settings(file.path()).map(|settings| settings.custom_kinds()).unwrap_or_default();
+        Manifest::sniff_for(file, &kinds)
     }
 
     /// The level of a built-in rule in a file.

@@ -9,7 +9,6 @@ use super::accept::Contents;
 use super::{Changes, Run};
 use crate::analysis::{self, Error};
 use crate::config;
-use crate::project::Manifest;
 use crate::source::{
     EntryKind, Files, Finding, ReadError, RenderJob, Rendered, Severity, SourceFile, is_manifest_path,
 };
@@ -91,15 +90,15 @@ impl Base<'_> {
         self.changes.paths.iter().filter(|path| is_origin(path)).cloned().collect()
     }
 
-    pub fn compare(self, before: &[Finding], after: Vec<Finding>, head: &dyn Files) -> Compared {
+    pub fn compare(self, before: &[Finding], after: Vec<Finding>, run: &mut Run) -> Compared {
         let mut pairs = Pairs { earlier: vec![None; after.len()], unpaired: before.iter().collect(), after: &after };
         let moved = |old: &'_ Finding| self.changes.new_path(old.location.path()).to_owned();
         let stays = |new: &'_ Finding| new.location.path().to_owned();
         // Findings that are alike are told apart by the text of their line, as far as that goes.
         pairs.pair(|old| (moved(old), likeness(old), line(old)), |new| (stays(new), likeness(new), line(new)));
         pairs.pair(|old| (moved(old), likeness(old)), |new| (stays(new), likeness(new)));
-        let mut documents = Documents { files: head, ids: HashMap::new() };
-        pairs.unpaired.retain(|old| old.subject.as_ref().is_some_and(|(id, _)| !documents.has(moved(old), id)));
+        let mut documents = Documents::default();
+        pairs.unpaired.retain(|old| old.subject.as_ref().is_some_and(|(id, _)| !documents.has(moved(old), id, run)));
         pairs.pair(likeness, likeness);
 
         let (mut old_contents, mut new_contents) = (Contents::default(), Contents::default());
@@ -165,15 +164,15 @@ impl<'old: 'new, 'new> Pairs<'old, 'new> {
 }
 
 /// Which documents the files of the work tree hold.
-struct Documents<'a> {
-    files: &'a dyn Files,
+#[derive(Default)]
+struct Documents {
     ids: HashMap<PathBuf, HashSet<String>>,
 }
 
-impl Documents<'_> {
-    fn has(&mut self, path: PathBuf, id: &str) -> bool {
+impl Documents {
+    fn has(&mut self, path: PathBuf, id: &str, run: &mut Run) -> bool {
         let read = |path: &PathBuf| {
-            let manifest = self.files.read(path).ok().and_then(Manifest::sniff);
+            let manifest = run.files.read(path).ok().and_then(|file| run.manifest(file));
             manifest.iter().flat_map(|it| &it.parsed().documents).map(|document| document.id()).collect()
         };
         self.ids.entry(path).or_insert_with_key(read).contains(id)

@@ -10,7 +10,6 @@ use std::path::{Path, PathBuf};
 use super::{Base, Baseline, Entry, GATE_LOOSENED, Run};
 use crate::analysis::Error;
 use crate::config::Level;
-use crate::project::Manifest;
 use crate::source::words::{and_list, code, count};
 use crate::source::{Finding, Location, Severity, Span, is_manifest_path};
 
@@ -69,7 +68,7 @@ fn ignored_policies(base: Base, run: &mut Run) -> Result<Vec<Loosening>, Error> 
     let mut listed: HashSet<PathBuf> = run.paths.iter().flat_map(|path| run.files.list(path)).collect();
     let mut found = Vec::new();
     for path in suspects.into_iter().filter(|path| listed.insert(path.clone())) {
-        let policy = run.files.read(&path).ok().and_then(Manifest::sniff).filter(|it| it.holds_policy());
+        let policy = run.files.read(&path).ok().and_then(|file| run.manifest(file)).filter(|it| it.holds_policy());
         if let Some(policy) = policy
             && !run.settings(&path)?.is_excluded(&path)
         {

@@ -6,7 +6,7 @@ use std::path::Path;
 use super::Loosening;
 use crate::analysis::Error;
 use crate::baseline::{Base, Run};
-use crate::project::{Manifest, SUPPRESSION_MARKER};
+use crate::project::SUPPRESSION_MARKER;
 use crate::source::{Files, Location, Text, is_manifest_path};
 
 /// What a suppression hides, in terms that survive moved lines and a move to another file.
@@ -17,9 +17,9 @@ struct Hidden {
     first_line: String,
 }
 
-fn suppressions(files: &dyn Files, path: &Path) -> Vec<(Hidden, Location)> {
+fn suppressions(files: &dyn Files, path: &Path, run: &mut Run) -> Vec<(Hidden, Location)> {
     let marked = files.read(path).ok().filter(|file| file.text().contains(SUPPRESSION_MARKER));
-    let Some(manifest) = marked.and_then(Manifest::sniff) else { return Vec::new() };
+    let Some(manifest) = marked.and_then(|file| run.manifest(file)) else { return Vec::new() };
     let (file, parsed) = (&manifest.source, manifest.parsed());
     let mut found = Vec::new();
     for suppression in &parsed.suppressions {
@@ -41,13 +41,14 @@ pub(super) fn added(base: Base, run: &mut Run) -> Result<Vec<Loosening>, Error> 
     let mut changed: Vec<_> = base.changes.paths.iter().filter(|path| is_checked(path)).cloned().collect();
     let origins = base.possible_origins(run);
     let mut spare: HashMap<Hidden, usize> = HashMap::new();
-    for (hidden, _) in changed.iter().chain(&origins).flat_map(|path| suppressions(base.files, path)) {
+    for (hidden, _) in changed.iter().chain(&origins).flat_map(|path| suppressions(base.files, path, run)) {
         *spare.entry(hidden).or_default() += 1;
     }
     // What stays in the files outside the run has not moved into it.
     changed.splice(..0, origins);
     let mut added = Vec::new();
-    for (hidden, location) in changed.iter().flat_map(|path| suppressions(run.files, path)) {
+    let written: Vec<_> = changed.iter().flat_map(|path| suppressions(run.files, path, run)).collect();
+    for (hidden, location) in written {
         let path = location.path();
         match spare.get_mut(&hidden) {
             Some(left @ 1..) => *left -= 1,

@@ -141,7 +141,7 @@ impl GateArguments {
         let found = with_stale(std::mem::take(&mut report.findings), run)?;
         let base = since.map(|since| Base { files: &since.revision, changes: &since.changes });
         let Compared { mut new, mut standing, old } = match base {
-            Some(base) => base.compare(&with_stale(base.findings(run)?, run)?, found, run.files),
+            Some(base) => base.compare(&with_stale(base.findings(run)?, run)?, found, run),
             None => Compared { new: found, ..Compared::default() },
         };
         if old > 0 {
