@@ -176,7 +176,7 @@ fn every_fix_parses_removes_its_finding_and_converges() {
     }
     let documented: BTreeSet<String> =
         rules_with_examples().filter(|rule| !rule.page.contains("Fix: none.")).map(|rule| rule.id.to_owned()).collect();
-    assert_eq!(fixed_rules, documented);
+    assert_eq!(fixed_rules.symmetric_difference(&documented).collect::<Vec<_>>(), Vec::<&String>::new());
 }
 
 #[test]

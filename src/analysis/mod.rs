@@ -10,7 +10,7 @@ use std::sync::Arc;
 use jiff::civil::Date;
 pub use render::RenderOptions;
 pub use roots::Roots;
-pub use workspace::{Workspace, load, scan};
+pub use workspace::{Workspace, load};
 
 use crate::checks::{FileReport, Selection};
 use crate::config::{ConfigError, Targets};
@@ -104,5 +104,11 @@ impl Report {
 
 /// Checks files and folders. The paths are absolute and normalized.
 pub fn check(files: &dyn Files, paths: &[PathBuf], options: &Options) -> Result<Report, Error> {
-    Ok(Report::of(&load(files, paths, options)?, files))
+    let workspaces = load(files, paths, options)?;
+    let report = Report::of(&workspaces, files);
+    if report.files > 100 {
+        // Freeing many trees takes a while, and the caller need not wait for it.
+        rayon::spawn(move || drop(workspaces));
+    }
+    Ok(report)
 }

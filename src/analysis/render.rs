@@ -106,7 +106,9 @@ impl Workspace {
             }
             let is_asked_for = self.is_under_paths(folder) || options.overlays.contains(folder);
             for document in documents.map_err(Error::Render)? {
-                if let Some(manifest) = Manifest::sniff(Arc::new(SourceFile::new("", document.text))) {
+                if let Some(manifest) =
+                    Manifest::sniff_for(Arc::new(SourceFile::new("", document.text)), &self.settings.custom_kinds())
+                {
                     asked_for.extend(is_asked_for.then(|| document.origin.clone()));
                     renderings.entry(document.origin).or_default().push(manifest);
                 }

@@ -1,4 +1,5 @@
 use std::collections::HashMap;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -11,18 +12,17 @@ use crate::source::{EntryKind, Files, ReadError};
 pub struct Roots<'a> {
     files: &'a dyn Files,
     options: &'a Options,
-    configured: HashMap<PathBuf, Option<Arc<Path>>>,
-    repositories: HashMap<PathBuf, Option<Arc<Path>>>,
+    configured: Nearest,
+    repositories: Nearest,
     settings: HashMap<PathBuf, Arc<Settings>>,
 }
 
+/// By the bytes of a folder's path, which hash faster than its components.
+type Nearest = HashMap<OsString, Option<Arc<Path>>>;
+
 /// The nearest folder, from this one upwards, that is marked.
-fn nearest(
-    known: &mut HashMap<PathBuf, Option<Arc<Path>>>,
-    folder: &Path,
-    is_marked: &dyn Fn(&Path) -> bool,
-) -> Option<Arc<Path>> {
-    if let Some(found) = known.get(folder) {
+fn nearest(known: &mut Nearest, folder: &Path, is_marked: &dyn Fn(&Path) -> bool) -> Option<Arc<Path>> {
+    if let Some(found) = known.get(folder.as_os_str()) {
         return found.clone();
     }
     let found = if is_marked(folder) {
@@ -30,7 +30,7 @@ fn nearest(
     } else {
         folder.parent().and_then(|it| nearest(known, it, is_marked))
     };
-    known.insert(folder.to_owned(), found.clone());
+    known.insert(folder.into(), found.clone());
     found
 }
 

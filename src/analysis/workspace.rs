@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use super::{Error, Options, Roots};
 use crate::checks::{self, FileReport, Settings};
+use crate::config;
 use crate::project::{self, Catalog, Manifest, Site, parallel_map};
-use crate::source::{EntryKind, Files, ReadError, is_manifest_path};
+use crate::source::{EntryKind, Files, ReadError, Text, is_manifest_path};
 
 /// The part of one project that a run was asked about.
 pub struct Workspace {
@@ -21,9 +22,18 @@ pub struct Workspace {
 }
 
 /// Reads files, and keeps those that have to do with admission or could not be read.
-pub fn scan(files: &dyn Files, paths: &[PathBuf]) -> Vec<Result<Arc<Manifest>, (PathBuf, ReadError)>> {
-    let read =
-        |path: &PathBuf| files.read(path).map(Manifest::sniff).map_err(|error| (path.clone(), error)).transpose();
+fn scan(
+    files: &dyn Files,
+    paths: &[PathBuf],
+    custom_kinds: &[Text],
+) -> Vec<Result<Arc<Manifest>, (PathBuf, ReadError)>> {
+    let read = |path: &PathBuf| {
+        files
+            .read(path)
+            .map(|file| Manifest::sniff_for(file, custom_kinds))
+            .map_err(|error| (path.clone(), error))
+            .transpose()
+    };
     parallel_map(paths, read).into_iter().flatten().collect()
 }
 
@@ -67,17 +77,25 @@ pub fn load(files: &dyn Files, paths: &[PathBuf], options: &Options) -> Result<V
         Ok((root.clone(), workspaces[&root].settings.clone()))
     };
 
-    let mut listed = Vec::new();
+    let (mut listed, mut custom_kinds) = (Vec::new(), Vec::new());
     for (path, kind, folder) in named {
         let (_, settings) = workspace_of(folder)?;
+        custom_kinds.extend(settings.custom_kinds());
         let found = if kind == EntryKind::Folder { files.list(path) } else { vec![path.clone()] };
         listed.extend(found.into_iter().filter(|file| !settings.is_excluded(file)));
     }
     listed.sort_unstable_by(|one, other| one.as_os_str().cmp(other.as_os_str()));
     listed.dedup_by(|one, other| one.as_os_str() == other.as_os_str());
 
+    // A nested `lint.toml` that can't be used may be another tool's, and is a fault only if a policy lies below it.
+    for nested in listed.extract_if(.., |file| file.ends_with(config::FILE_NAME)) {
+        custom_kinds.extend(workspace_of(folder_of(&nested)).iter().flat_map(|(_, settings)| settings.custom_kinds()));
+    }
+    custom_kinds.sort();
+    custom_kinds.dedup();
+
     let mut sorted = Vec::new();
-    for scanned in scan(files, &listed) {
+    for scanned in scan(files, &listed, &custom_kinds) {
         let path = scanned.as_ref().map_or_else(|(path, _)| path.as_path(), |manifest| manifest.path());
         let (root, settings) = workspace_of(folder_of(path))?;
         if !settings.is_excluded(path) {
@@ -135,6 +153,6 @@ impl Workspace {
         let mut is_own = |manifest: &Arc<Manifest>| {
             roots.root_of(folder_of(manifest.path())).as_deref() == Some(&self.settings.root)
         };
-        scan(files, &listed).into_iter().flatten().filter(|manifest| is_own(manifest)).collect()
+        scan(files, &listed, &[]).into_iter().flatten().filter(|manifest| is_own(manifest)).collect()
     }
 }

@@ -1,7 +1,7 @@
 //! Field schemas, read in place from the text of a table so that start-up pays nothing for them.
 
 use std::borrow::Cow;
-use std::sync::OnceLock;
+use std::sync::{LazyLock, OnceLock};
 
 use super::Kind;
 use crate::source::Span;
@@ -20,6 +20,9 @@ static KYVERNO_1_19: Table = Table::new(Cow::Borrowed(include_str!("schemas/kyve
 
 /// Written by hand: the request, a Terraform plan, Gatekeeper's kinds and the API server's own files.
 static CONTEXT: Table = Table::new(Cow::Borrowed(include_str!("schemas/context.txt")));
+
+static METADATA: LazyLock<Schema> =
+    LazyLock::new(|| Schema::built_in("Pod").and_then(|pod| pod.child("metadata")).unwrap_or(Schema::any()));
 
 impl Table {
     pub(super) const fn new(text: Cow<'static, str>) -> Table {
@@ -140,30 +143,43 @@ impl<'a> Schema<'a> {
         self.spelling.strip_prefix("s=").into_iter().flat_map(|choices| choices.split('|'))
     }
 
-    fn cells(self) -> (&'a Table, std::str::Split<'a, char>) {
+    /// An object's line, with the table that its references point into.
+    fn line(self) -> (&'a Table, &'a str) {
         let resolved = match self.spelling {
-            "m" => Schema::built_in("Pod").and_then(|pod| pod.field("metadata")).map_or(self, |field| field.schema),
+            "m" => *METADATA,
             _ => self,
         };
         let index = resolved.spelling.strip_prefix('@').and_then(|index| index.parse().ok());
-        (resolved.table, index.map_or("", |index| resolved.table.object(index)).split('\t'))
+        (resolved.table, index.map_or("", |index| resolved.table.object(index)))
     }
 
     /// An object's fields.
     pub fn fields(self) -> impl Iterator<Item = Field<'a>> + Clone {
-        let (table, cells) = self.cells();
-        cells.filter_map(move |cell| Field::parse(table, cell))
+        let (table, line) = self.line();
+        line.split('\t').filter_map(move |cell| Field::parse(table, cell))
+    }
+
+    pub fn required_fields(self) -> impl Iterator<Item = Field<'a>> {
+        let has_any = memchr::memchr(b'!', self.line().1.as_bytes()).is_some();
+        has_any.then(|| self.fields()).into_iter().flatten().filter(|field| field.required)
     }
 
     pub fn field(self, name: &str) -> Option<Field<'a>> {
-        let (table, cells) = self.cells();
-        let candidates = cells.filter(|cell| cell.starts_with(name));
-        candidates.filter_map(|cell| Field::parse(table, cell)).find(|field| field.name == name)
+        let (table, line) = self.line();
+        let is_named = |at: &usize| {
+            line[..*at].bytes().next_back().is_none_or(|it| it == b'\t')
+                && line[at + name.len()..].starts_with([' ', '!', '~'])
+        };
+        let first = *name.as_bytes().first()?;
+        let at = memchr::memchr_iter(first, line.as_bytes())
+            .filter(|&at| line.as_bytes()[at..].starts_with(name.as_bytes()))
+            .find(is_named)?;
+        Field::parse(table, line[at..].split('\t').next()?).filter(|field| field.name == name)
     }
 
     /// Whether an object keeps fields that its schema does not list.
     pub fn is_open(self) -> bool {
-        self.cells().1.next() == Some("*")
+        self.line().1.starts_with('*')
     }
 
     /// The schema of what a key leads to, if such a key can exist.

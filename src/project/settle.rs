@@ -1,6 +1,7 @@
 //! Answers a question about some files, and reads the rest of their project only as far as the answer needs.
 
 use std::collections::{BTreeSet, HashSet};
+use std::ffi::OsStr;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -57,58 +58,71 @@ pub fn settle<T: Send>(
     ask: impl for<'p> Fn(&'p View<'p>, &Manifest, &'p [Arc<Document>]) -> T + Sync,
 ) -> Vec<Answer<T>> {
     let mut loader =
-        Loader { loaded: targets.to_vec(), catalog, targets: targets.iter().map(|it| it.path()).collect() };
-    match loader.catalog {
-        Catalog::Read(_) => loader.load([Topic::Overlay, Topic::Namespace, Topic::Install].map(Demand::All).into()),
-        _ if targets.iter().any(|it| site.has_kustomization_above(it.path())) => {
-            loader.load([Demand::All(Topic::Overlay)].into())
-        }
-        _ => false,
+        Loader { loaded: targets.to_vec(), catalog, targets: targets.iter().map(|it| it.path().as_os_str()).collect() };
+    let at_once: &[Topic] = match loader.catalog {
+        Catalog::Read(_) => &[Topic::Overlay, Topic::Namespace, Topic::Install],
+        _ if targets.iter().any(|it| site.has_kustomization_above(it.path())) => &[Topic::Overlay],
+        _ => &[],
     };
-    let indexes: Vec<usize> = (0..targets.len()).collect();
-    loop {
+    loader.load(at_once.iter().copied().map(Demand::All).collect());
+    let mut answers: Vec<Option<Answer<T>>> = targets.iter().map(|_| None).collect();
+    let mut pending: Vec<usize> = (0..targets.len()).collect();
+    let mut named_files = Vec::new();
+    while !pending.is_empty() {
         let project = Project::new(site, &loader.loaded);
-        let mut answers = parallel_map(&indexes, |&index| {
+        let fresh = parallel_map(&pending, |&index| {
             let view = View::new(&project);
             let value = ask(&view, &targets[index], &project.documents[index]);
             Answer { value, demands: view.demands.take() }
         });
-        if let Some(first) = answers.first_mut() {
-            first.demands.files.extend(project.named_files.iter().cloned());
-        }
-        drop(project);
-        let demands: BTreeSet<Demand> = answers.iter().flat_map(|answer| &answer.demands.topics).cloned().collect();
-        if demands.is_empty() || !loader.load(demands) {
-            return answers;
-        }
+        named_files = project.named_files;
+        let demands = fresh.iter().flat_map(|answer| &answer.demands.topics).cloned().collect();
+        pending.iter().zip(fresh).for_each(|(&index, answer)| answers[index] = Some(answer));
+        let added = loader.load(demands);
+        let has_topic = |topic| added.iter().any(|manifest| manifest.has(topic));
+        let topics: BTreeSet<Topic> = Topic::ALL.into_iter().filter(|topic| has_topic(*topic)).collect();
+        let is_outdated = |answer: &Answer<T>| {
+            topics.contains(&Topic::Overlay)
+                || answer.demands.topics.iter().any(|demand| topics.contains(&demand.topic()))
+        };
+        pending = (0..targets.len()).filter(|&index| answers[index].as_ref().is_some_and(is_outdated)).collect();
     }
+    let mut answers: Vec<Answer<T>> = answers.into_iter().flatten().collect();
+    if let Some(first) = answers.first_mut() {
+        first.demands.files.extend(named_files);
+    }
+    answers
 }
 
 struct Loader<'a> {
     loaded: Vec<Arc<Manifest>>,
     catalog: Catalog<'a>,
-    targets: HashSet<&'a Path>,
+    targets: HashSet<&'a OsStr>,
 }
 
 impl Loader<'_> {
-    /// Past this many names, searching each file for each of them costs more than parsing the files.
+    /// Past this many names of a topic, searching each file for each of them costs more than parsing the files.
     const MAX_NAMES: usize = 32;
 
-    /// Whether there was anything more to load.
-    fn load(&mut self, mut demands: BTreeSet<Demand>) -> bool {
-        if let Catalog::Unread(read) = self.catalog {
+    /// Gives the manifests that were not loaded before.
+    fn load(&mut self, demands: BTreeSet<Demand>) -> &[Arc<Manifest>] {
+        if let (Catalog::Unread(read), false) = (&self.catalog, demands.is_empty()) {
             self.catalog = Catalog::Read(read());
         }
-        let Catalog::Read(waiting) = &mut self.catalog else { return false };
-        if demands.len() > Self::MAX_NAMES {
-            demands =
-                demands.into_iter().map(|(Demand::All(topic) | Demand::Named(topic, _))| Demand::All(topic)).collect();
-        }
+        let Catalog::Read(waiting) = &mut self.catalog else { return &[] };
         // Whatever is loaded may be patched.
-        demands.insert(Demand::All(Topic::Overlay));
+        let mut wanted = vec![Demand::All(Topic::Overlay)];
+        for topic in Topic::ALL {
+            let of_topic: Vec<&Demand> = demands.iter().filter(|demand| demand.topic() == topic).collect();
+            if of_topic.len() > Self::MAX_NAMES {
+                wanted.push(Demand::All(topic))
+            } else {
+                wanted.extend(of_topic.into_iter().cloned())
+            }
+        }
         let before = self.loaded.len();
-        let wanted = waiting.extract_if(.., |manifest| demands.iter().any(|demand| manifest.meets(demand)));
-        self.loaded.extend(wanted.filter(|manifest| !self.targets.contains(manifest.path())));
-        self.loaded.len() > before
+        waiting.retain(|manifest| !self.targets.contains(manifest.path().as_os_str()));
+        self.loaded.extend(waiting.extract_if(.., |manifest| wanted.iter().any(|demand| manifest.meets(demand))));
+        &self.loaded[before..]
     }
 }

@@ -39,7 +39,33 @@ pub enum Demand {
     Named(Topic, Text),
 }
 
+impl Demand {
+    pub(super) fn topic(&self) -> Topic {
+        let (Demand::All(topic) | Demand::Named(topic, _)) = self;
+        *topic
+    }
+}
+
 impl Topic {
+    pub(super) const ALL: [Topic; 13] = {
+        use Topic::*;
+        [
+            KyvernoPolicy,
+            CelPolicy,
+            Exception,
+            Binding,
+            Template,
+            Constraint,
+            Namespace,
+            Install,
+            Overlay,
+            JsonPatch,
+            Crd,
+            Resource,
+            AdmissionConfiguration,
+        ]
+    };
+
     pub(super) fn defining(family: &Family) -> Topic {
         match family {
             Family::KyvernoPolicy => Topic::KyvernoPolicy,

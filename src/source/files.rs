@@ -40,7 +40,7 @@ pub trait Files: Sync {
     }
 }
 
-/// Whether a file found in a folder is read, judging by its name.
+/// Whether a file found in a folder is read, judging by its name. A `lint.toml` is, since it starts a project.
 pub fn is_manifest_path(path: &Path) -> bool {
     const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
     const TEMPLATE_EXTENSIONS: [&str; 4] = ["gotmpl", "tmpl", "tpl", "j2"];
@@ -49,7 +49,7 @@ pub fn is_manifest_path(path: &Path) -> bool {
     };
     has(path, &EXTENSIONS)
         || has(path, &TEMPLATE_EXTENSIONS) && path.file_stem().is_some_and(|stem| has(Path::new(stem), &EXTENSIONS))
-        || path.file_name().is_some_and(|name| name == "Kustomization")
+        || path.file_name().is_some_and(|name| name == "Kustomization" || name == "lint.toml")
 }
 
 /// Resolves `.` and `..` without asking the file system.

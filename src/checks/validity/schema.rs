@@ -147,7 +147,7 @@ fn object(context: &mut Context, map: &Node, schema: Schema) {
             }
         }
     }
-    for field in schema.fields().filter(|field| field.required && !field.defaulted && !misspelt.contains(&field.name)) {
+    for field in schema.required_fields().filter(|field| !field.defaulted && !misspelt.contains(&field.name)) {
         if map.get(field.name).is_absent() && !context.document.partial {
             super::require(context, map, &[field.name]);
         }
