@@ -9,7 +9,7 @@ use crate::source::{Edit, Files, Finding, MemoryFiles, Safety, SourceFile, Span}
 use crate::yaml;
 
 /// One fix can uncover another, but never for long.
-const MAX_PASSES: usize = 10;
+pub const MAX_PASSES: usize = 10;
 
 pub struct Change {
     pub before: Arc<SourceFile>,

@@ -155,7 +155,7 @@ fn what_we_call_refused_is_what_the_api_server_refuses() {
     let errors: Vec<&Value> =
         report["findings"].as_array().unwrap().iter().filter(|it| it["severity"] == "error").collect();
     let mut disagreements = Vec::new();
-    for index in 0..documents.len() {
+    for (index, document) in documents.iter().enumerate() {
         let (name, file) = (format!("case-{index}"), format!("cases/case-{index}.json"));
         match (errors.iter().find(|it| it["path"] == file), accepted.contains(&*name)) {
             (Some(error), true) => {
@@ -163,7 +163,7 @@ fn what_we_call_refused_is_what_the_api_server_refuses() {
                 disagreements.push(format!(
                     "{name} is accepted: {} at {:.60}",
                     error["message"],
-                    &documents[index].to_string()[column - 1..]
+                    &document.to_string()[column - 1..]
                 ));
             }
             (None, false) => disagreements.push(

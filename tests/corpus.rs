@@ -9,7 +9,10 @@ use common::{Run, admitlint};
 
 fn repositories() -> Vec<PathBuf> {
     let corpus = PathBuf::from(std::env::var_os("POLICY_CORPUS").expect("POLICY_CORPUS names the corpus"));
-    let teams = std::fs::read_dir(corpus.join("teams")).unwrap().map(|entry| entry.unwrap().path()).filter(|path| path.is_dir());
+    let teams = std::fs::read_dir(corpus.join("teams"))
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .filter(|path| path.is_dir());
     teams.chain(["kyverno-policies", "gatekeeper-library"].map(|name| corpus.join(name))).collect()
 }
 
@@ -26,7 +29,9 @@ fn corpus_repositories_are_read_whole_and_reported_the_same_each_time() {
         let findings = report["findings"].as_array().unwrap();
         let fingerprints: BTreeSet<&str> = findings.iter().map(|it| it["fingerprint"].as_str().unwrap()).collect();
         assert_eq!(fingerprints.len(), findings.len(), "{name}");
-        let unread = findings.iter().find(|it| matches!(it["rule"].as_str(), Some("invalid-yaml" | "unreadable-file" | "unchecked-template")));
+        let unread = findings
+            .iter()
+            .find(|it| matches!(it["rule"].as_str(), Some("invalid-yaml" | "unreadable-file" | "unchecked-template")));
         assert_eq!(unread, None, "{name}");
         documents += report["summary"]["documents"].as_u64().unwrap();
     }

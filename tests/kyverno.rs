@@ -147,8 +147,15 @@ fn the_cel_that_is_shown_for_a_pattern_gives_the_same_verdicts() {
         let report = Sandbox::with(&[("a.json", &originals[index].to_string())])
             .check(&["--select", "replaceable-by-vap"])
             .json();
-        let cel =
-            report["findings"][0]["help"].as_str().unwrap().lines().next().unwrap().strip_prefix("in CEL: ").unwrap();
+        let cel = report["findings"][0]["help"]
+            .as_str()
+            .unwrap()
+            .lines()
+            .next()
+            .unwrap()
+            .strip_prefix("in CEL: ")
+            .unwrap()
+            .trim_matches('`');
         rewrites.push(with(json!({"cel": {"expressions": [{"expression": cel}]}})));
     }
     let expected = failures(&apply(&originals, &pods));

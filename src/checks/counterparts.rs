@@ -59,7 +59,7 @@ fn parameters(context: &mut Context, binding: &Binding) {
                 .help(format!("add `namespace: {namespace}`"));
         }
     } else if found.is_empty() && !context.project.may_be_defined(&family, name) {
-        let all = context.project.all_definitions(&family);
+        let all = context.project.definitions_near(&family, name);
         if let Some(meant) = closest(name, all.iter().map(|(name, _)| *name)) {
             let outcome = if given.get("parameterNotFoundAction").as_str() == Some("Allow") {
                 "admitted unchecked"

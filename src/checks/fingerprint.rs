@@ -28,12 +28,12 @@ pub fn assign(findings: &mut [Finding], path: &Path, root: &Path) {
         let repeats = seen.entry(identity.clone()).or_default();
         finding.identity = format!("{identity}\n{repeats}");
         *repeats += 1;
-        let hash = Sha256::new()
-            .chain_update(slash_path(path, root))
-            .chain_update("\n")
-            .chain_update(&finding.identity)
-            .finalize();
-        finding.fingerprint =
-            format!("{:032x}", hash.iter().take(16).fold(0u128, |number, byte| number << 8 | u128::from(*byte)));
+        finding.fingerprint = digest([&*slash_path(path, root), &finding.identity]);
     }
+}
+
+/// A hash of some lines, as 32 hexadecimal digits.
+pub fn digest<'a>(lines: impl IntoIterator<Item = &'a str>) -> String {
+    let hash = Sha256::digest(lines.into_iter().collect::<Vec<_>>().join("\n"));
+    format!("{:032x}", hash.first_chunk().copied().map_or(0, u128::from_be_bytes))
 }

@@ -106,10 +106,11 @@ fn missing<'a>(context: &Context<'a>, family: &Family, name: &str) -> Option<Mis
     {
         return None;
     }
-    let all = project.all_definitions(family);
+    let all = project.definitions_near(family, name);
     let unused = all
         .iter()
         .map(|(name, _)| *name)
+        .filter(|it| closest(name, [*it]).is_some())
         .filter(|it| it.eq_ignore_ascii_case(name) || project.references(family, it).is_empty());
     let meant = closest(name, unused).and_then(|meant| all.iter().find(|(name, _)| *name == meant).copied());
     Some(Missing { meant, keeps_none: all.is_empty() })

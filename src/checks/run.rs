@@ -7,6 +7,7 @@ use super::{Context, RULES, Rule, Settings, custom, fingerprint, suppressions};
 use crate::config::Level;
 use crate::model::Document;
 use crate::project::{Demand, Manifest, Topic, View};
+use crate::source::words::hidden_cause;
 use crate::source::{Edit, Finding, Location, ReadError, Severity, SourceFile, Span};
 use crate::yaml::{Problem, ProblemKind};
 
@@ -89,6 +90,8 @@ fn finish(mut findings: Vec<Finding>, path: &Path, settings: &Settings) -> Vec<F
 }
 
 fn problem_findings(file: &Arc<SourceFile>, problems: &[Problem]) -> Vec<Finding> {
+    let cause =
+        problems.first().and_then(|_| hidden_cause(file.text())).map(|cause| format!(" ({cause})")).unwrap_or_default();
     let first_template = problems.iter().position(|problem| problem.kind == ProblemKind::Template);
     let reported = problems
         .iter()
@@ -100,7 +103,7 @@ fn problem_findings(file: &Arc<SourceFile>, problems: &[Problem]) -> Vec<Finding
         };
         match kind {
             ProblemKind::Syntax => {
-                at("invalid-yaml", Severity::Error, format!("this document can't be read: {message}"))
+                at("invalid-yaml", Severity::Error, format!("this document can't be read: {message}{cause}"))
             }
             ProblemKind::Limit => {
                 at("unreadable-file", Severity::Error, format!("this document was not checked: {message}"))
@@ -120,7 +123,7 @@ fn problem_findings(file: &Arc<SourceFile>, problems: &[Problem]) -> Vec<Finding
 }
 
 /// Whether an edit would touch a template action, or text that an alias shares.
-fn is_off_limits(edit: &Edit, document: &Document, actions: &[Span]) -> bool {
+pub fn is_off_limits(edit: &Edit, document: &Document, actions: &[Span]) -> bool {
     let file = &document.file;
     let lines = file.line_span(file.line_index(edit.span.start())).to(edit.span);
     let touches = |span: &Span| span.start() <= lines.end() && lines.start() <= span.end();

@@ -15,6 +15,8 @@ const EXAMPLES: &str = "\
 Examples:
   admitlint check                          Lint the current folder
   admitlint check policies/ --fix          Apply the fixes that change no verdict
+  admitlint check --since main             Report only what a change brings
+  admitlint review --dry-run               Show what would be posted on the pull request
   admitlint explain wildcard-kind          Show a rule's page
 
 Exit codes: 0 nothing to act on, 1 findings, 2 the job could not be done.";

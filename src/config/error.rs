@@ -1,7 +1,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::source::words::closest;
+use crate::source::words::{closest, hidden_cause};
 use crate::source::{Location, SourceFile, Span};
 
 /// A setting that can't be used, from a file or from the command line.
@@ -25,7 +25,8 @@ impl ConfigError {
         let Some((key, expected)) =
             error.message().strip_prefix("unknown field `").and_then(|it| it.split_once("`, expected"))
         else {
-            return ConfigError::new(file, range, error.message());
+            let help = hidden_cause(file.text()).map(str::to_owned);
+            return ConfigError { help, ..ConfigError::new(file, range, error.message()) };
         };
         let help = match closest(key, expected.split('`').skip(1).step_by(2)) {
             Some(meant) => format!("did you mean `{meant}`?"),

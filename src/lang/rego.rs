@@ -145,10 +145,9 @@ pub fn parse(text: &str) -> Result<Module, SyntaxError> {
         match token.kind {
             Kind::String => module.strings.push(Spanned { value: token.value(), span: token.span }),
             Kind::Word if before(1) == "import" => module.imports.push(reference(text, &tokens, index, 0)),
+            Kind::Word if matches!(token.text, "package" | "import" | "default" | "else") => {}
             Kind::Word if token.depth == 0 && (token.starts_line || before(1) == "default") => {
-                if !matches!(token.text, "package" | "import" | "default" | "else") {
-                    module.heads.push(head(&tokens, index));
-                }
+                module.heads.push(head(&tokens, index))
             }
             Kind::Word if before(1) != "." && before(1) != "package" && matches!(text_at(index + 1), "." | "[") => {
                 let mut found = reference(text, &tokens, index, module.heads.len());

@@ -9,8 +9,8 @@ use similar::{Algorithm, DiffTag};
 use super::diagnostics::diagnostic;
 use super::handshake::Client;
 use super::workspace::Workspace;
-use crate::checks::Rule;
 use crate::checks::exceptions::expiry_edit;
+use crate::checks::{self, Rule};
 use crate::fix::fix_once;
 use crate::project::{Manifest, SUPPRESSION_MARKER};
 use crate::source::{Edit, Finding, Location, Safety, SourceFile, Span};
@@ -20,7 +20,6 @@ pub const FIX_ALL: CodeActionKind = CodeActionKind::Custom(Cow::Borrowed("source
 
 /// No date, so it is reported until a person puts one in its place.
 const EXPIRY_PLACEHOLDER: &str = "YYYY-MM-DD";
-const MAX_FIX_PASSES: usize = 10;
 /// Each suppression is tried by parsing the file, which a selection of thousands of findings must not multiply.
 const MAX_FINDINGS: usize = 32;
 
@@ -107,10 +106,11 @@ fn add_expiry(workspace: &Workspace, finding: &Finding) -> Option<Action> {
     if finding.rule != "missing-exception-expiry" {
         return None;
     }
+    let actions = &workspace.manifest(finding.location.path())?.parsed().actions;
     let edit = workspace.ask(finding.location.path(), |subject| {
         let document = subject.documents.iter().find(|it| it.root().span.contains(finding.location.span))?;
         let edit = expiry_edit(document, &subject.settings.config.exceptions, EXPIRY_PLACEHOLDER)?;
-        (!document.tree.shared.iter().any(|shared| shared.contains(edit.span))).then_some(edit)
+        (!checks::is_off_limits(&edit, document, actions)).then_some(edit)
     })??;
     let start = edit.span.start() + edit.text.rfind(EXPIRY_PLACEHOLDER)?;
     let placeholder = Some(Span::new(start, start + EXPIRY_PLACEHOLDER.len()));
@@ -153,7 +153,7 @@ fn fix_all(workspace: &Workspace, file: &SourceFile, findings: Vec<Finding>) -> 
         findings.retain(|finding| finding.location.path() == file.path());
         pass(&findings)
     });
-    let edits = line_edits(file, &*passes.take(MAX_FIX_PASSES).last()?);
+    let edits = line_edits(file, &*passes.take(fix::MAX_PASSES).last()?);
     Some(Action { title: "Apply every safe admitlint fix".into(), edits, is_preferred: false, placeholder: None })
 }
 

@@ -59,7 +59,10 @@ impl Client {
             position_encoding: Some(self.encoding.kind()),
             text_document_sync: Some(sync.into()),
             code_action_provider: Some(actions.into()),
-            completion_provider: Some(lsp::CompletionOptions::default()),
+            completion_provider: Some(lsp::CompletionOptions {
+                trigger_characters: Some(vec![".".into()]),
+                ..Default::default()
+            }),
             hover_provider: Some(true.into()),
             definition_provider: Some(true.into()),
             references_provider: Some(true.into()),

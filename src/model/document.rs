@@ -99,8 +99,11 @@ impl Header {
         let has_policy_body = ["spec.rules", "spec.matchConstraints", "spec.policyName", "webhooks"]
             .iter()
             .any(|path| root.at(path).is_present());
+        let is_near = |meant| closest(&group, [meant]).is_some();
         let is_foreign = !Header::is_policy_group(&group)
-            && (group.contains('.') || !has_policy_body || Header::only_group_of(kind).is_none());
+            && (group.contains('.') && !Header::only_group_of(kind).is_some_and(is_near)
+                || !has_policy_body
+                || Header::only_group_of(kind).is_none());
         if is_foreign || root.get("apiVersion").is_unknown() || root.get("metadata").is_absent() {
             return None;
         }

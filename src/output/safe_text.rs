@@ -28,10 +28,10 @@ const SECRET_KEYS: [&str; 3] = ["data", "stringData", "last-applied-configuratio
 pub fn redacted(text: &str) -> Cow<'_, str> {
     let is_stray = |character: char| is_unprintable(character) && !matches!(character, '\n' | '\r' | '\t');
     let has_secret = names_secret(text);
-    if !has_secret
-        && !CREDENTIAL_KEYS.iter().chain(&["@", "##["]).any(|key| text.contains(key))
-        && !text.contains(is_stray)
-    {
+    let is_plain = text.bytes().fold(true, |plain, byte| plain & matches!(byte, b' '..=b'~' | b'\n' | b'\r' | b'\t'));
+    let has_value = CREDENTIAL_KEYS.iter().any(|key| text.contains(key) && value_start(text, key).is_some());
+    let has_login = text.contains('@') && text.lines().any(|line| !url_credentials(line).is_empty());
+    if !has_secret && !has_value && !has_login && !text.contains("##[") && (is_plain || !text.contains(is_stray)) {
         return text.into();
     }
     let mut shown = String::with_capacity(text.len());

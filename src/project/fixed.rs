@@ -60,8 +60,8 @@ impl FixedField {
 impl<'a> View<'a> {
     /// The rules beside a document, in its folder, that fix a field. Other folders are often other environments.
     pub fn fixing(&self, document: &Document, field: &str) -> &'a [FixedField] {
-        self.demand(Demand::All(Topic::KyvernoPolicy));
         let folder = |document: &Document| document.file.path().parent().unwrap_or(self.root()).to_owned();
+        self.demand(Demand::Beside(Topic::KyvernoPolicy, folder(document)));
         let fields = self.project.fixed_fields.get_or_init(|| {
             let mut fields = FixedFields::new();
             for document in self.project.documents.iter().flatten().filter(|document| !document.partial) {

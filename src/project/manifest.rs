@@ -74,6 +74,7 @@ impl Manifest {
         let has_unknown_names = || *self.has_unknown_names.get_or_init(|| yaml::has_unknowns(text));
         match demand {
             Demand::All(topic) => self.has(*topic),
+            Demand::Beside(topic, folder) => self.has(*topic) && self.path().parent() == Some(folder),
             Demand::Named(topic, name) => self.has(*topic) && (text.contains(name.as_str()) || has_unknown_names()),
         }
     }

@@ -15,7 +15,7 @@ mod topics;
 mod unwrap;
 mod view;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
@@ -52,7 +52,7 @@ pub struct Project<'a> {
 
 #[derive(Default)]
 struct Index {
-    exact: HashMap<(Family, Text), Vec<Arc<Document>>>,
+    exact: HashMap<Family, BTreeMap<Text, Vec<Arc<Document>>>>,
     /// Names that a template or a kustomization decides.
     patterns: Vec<(Symbol, Arc<Document>)>,
 }
@@ -60,14 +60,14 @@ struct Index {
 impl Index {
     fn add(&mut self, symbol: Symbol, document: &Arc<Document>) {
         let Glob::Exact(name) = symbol.name else { return self.patterns.push((symbol, document.clone())) };
-        let documents = self.exact.entry((symbol.family, name)).or_default();
+        let documents = self.exact.entry(symbol.family).or_default().entry(name).or_default();
         if !documents.last().is_some_and(|last| Arc::ptr_eq(last, document)) {
             documents.push(document.clone());
         }
     }
 
     fn exactly(&self, family: &Family, name: &str) -> impl Iterator<Item = &Document> + use<'_> {
-        self.exact.get(&(family.clone(), name.into())).into_iter().flatten().map(Arc::as_ref)
+        self.exact.get(family).and_then(|names| names.get(name)).into_iter().flatten().map(Arc::as_ref)
     }
 
     fn possibly(&self, family: &Family, name: &str) -> Vec<&Document> {

@@ -1,6 +1,6 @@
 //! What a file is about, judged from its text without parsing it.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use memchr::memmem::Finder;
@@ -37,11 +37,13 @@ pub enum Demand {
     All(Topic),
     /// Those that may hold this name.
     Named(Topic, Text),
+    /// Those that lie directly in this folder.
+    Beside(Topic, PathBuf),
 }
 
 impl Demand {
     pub(super) fn topic(&self) -> Topic {
-        let (Demand::All(topic) | Demand::Named(topic, _)) = self;
+        let (Demand::All(topic) | Demand::Named(topic, _) | Demand::Beside(topic, _)) = self;
         *topic
     }
 }

@@ -58,11 +58,17 @@ impl<'a> View<'a> {
     /// Every known name of a family with a document that has it, in order.
     pub fn all_definitions(&self, family: &Family) -> Vec<(&'a str, &'a Document)> {
         self.demand(Demand::All(Topic::defining(family)));
-        let of_family = self.project.definitions.exact.iter().filter(|((found, _), _)| found == family);
-        let mut all: Vec<_> =
-            of_family.filter_map(|((_, name), documents)| Some((name.as_str(), &**documents.first()?))).collect();
-        all.sort_by_key(|(name, _)| *name);
-        all
+        let names = self.project.definitions.exact.get(family).into_iter().flatten();
+        names.filter_map(|(name, documents)| Some((name.as_str(), &**documents.first()?))).collect()
+    }
+
+    /// The definitions that a misspelt name may mean. In a large family, those are its neighbours in the alphabet.
+    pub fn definitions_near(&self, family: &Family, name: &str) -> Vec<(&'a str, &'a Document)> {
+        const REACH: usize = 100;
+        self.demand(Demand::All(Topic::defining(family)));
+        let Some(names) = self.project.definitions.exact.get(family) else { return Vec::new() };
+        let near = names.range(..Text::from(name)).rev().take(REACH).chain(names.range(Text::from(name)..).take(REACH));
+        near.filter_map(|(name, documents)| Some((name.as_str(), &**documents.first()?))).collect()
     }
 
     /// kube-system, the namespaces and patterns that lint.toml lists, and the declared namespaces of infrastructure.

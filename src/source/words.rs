@@ -4,15 +4,36 @@ use std::fmt::Display;
 
 /// The candidate that `wrong` most likely misspells.
 pub fn closest<'a>(wrong: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let lowercase = wrong.to_lowercase();
-    let allowed = (wrong.len() / 4).clamp(1, 3);
+    let lowercase = wrong.chars().map(narrowed).collect::<String>().to_lowercase();
+    let allowed = (lowercase.len() / 4).clamp(1, 3);
     candidates
         .into_iter()
-        .filter(|candidate| *candidate != wrong && candidate.len().abs_diff(wrong.len()) <= allowed)
+        .filter(|candidate| *candidate != wrong && candidate.len().abs_diff(lowercase.len()) <= allowed)
         .map(|candidate| (strsim::osa_distance(&lowercase, &candidate.to_lowercase()), candidate))
         .filter(|(distance, _)| *distance <= allowed)
         .min()
         .map(|(_, candidate)| candidate)
+}
+
+/// The ASCII character that a full-width one stands for.
+fn narrowed(character: char) -> char {
+    let ascii = ('！'..='～').contains(&character).then(|| char::from_u32(u32::from(character) - 0xfee0));
+    ascii.flatten().unwrap_or(character)
+}
+
+/// What pasting may have left in a text that does not parse, and that is hard to see.
+pub fn hidden_cause(text: &str) -> Option<&'static str> {
+    if text.trim_start().starts_with("```") {
+        Some("remove the Markdown fence around it")
+    } else if text.contains(":\u{a0}")
+        || text.contains("\u{a0}=")
+        || text.contains("=\u{a0}")
+        || text.contains("\n\u{a0}")
+    {
+        Some("it has a no-break space where a plain one belongs")
+    } else {
+        text.chars().any(|it| narrowed(it) != it).then_some("it has full-width characters, which may look like ASCII")
+    }
 }
 
 /// "a, b and c", cut short after a handful.

@@ -187,3 +187,48 @@ fn policies_and_kinds_are_completed() {
     let (items, text) = editor.ask("completion", "exception.yaml", "no-host-network", "no-h|os");
     assert_eq!(apply(&text, &[items[0]["textEdit"].clone()]), EXCEPTION);
 }
+
+const CHECKS: &str = "\
+apiVersion: kyverno.io/v1
+kind: ClusterPolicy
+metadata: {name: checks}
+spec:
+  rules:
+  - name: check
+    match: {any: [{resources: {kinds: [Service]}}]}
+    preconditions:
+      all:
+      - key: \"{{ request.object.spec.type }}\"
+        operator: Equals
+        value: LoadBalancer
+    validate:
+      pattern:
+        spec:
+          =(loadBalancerClass): internal
+";
+
+#[test]
+fn a_field_is_described_by_its_type_and_whether_it_may_be_absent() {
+    let mut editor = Editor::new();
+    editor.sandbox.write("checks.yaml", CHECKS);
+    editor.client.changed_on_disk("checks.yaml");
+    let in_pattern = editor.hover("checks.yaml", "loadBalancerClass", "load|BalancerClass");
+    assert!(in_pattern.starts_with("`loadBalancerClass` is a string. It may be absent."), "{in_pattern}");
+    assert!(editor.hover("checks.yaml", "spec.type", "spec.ty|pe").contains("`NodePort`"));
+    assert!(editor.hover("others.yaml", "spec.replicas", "spec.rep|licas").starts_with("`replicas` is an integer."));
+}
+
+#[test]
+fn fields_complete_in_half_typed_patterns_and_expressions() {
+    let mut editor = Editor::new();
+    editor.sandbox.write("checks.yaml", CHECKS);
+    editor.client.changed_on_disk("checks.yaml");
+    for (path, old, new, field) in [
+        ("checks.yaml", "=(loadBalancerClass): internal", "ext|", "externalIPs"),
+        ("checks.yaml", "=(loadBalancerClass): internal", "=(|", "externalIPs"),
+        ("checks.yaml", "spec.type", "spec.|", "ports"),
+        ("others.yaml", "object.spec.replicas < 5", "has(object.spec.template.spec.|", "hostNetwork"),
+    ] {
+        assert!(editor.labels(path, old, new).contains(&field.to_owned()), "{new}");
+    }
+}

@@ -11,6 +11,9 @@ use crate::source::words::{and_list, code};
 use crate::source::{Severity, Span};
 use crate::yaml::OffsetMap;
 
+/// The policies of a larger file, such as a dump of a cluster, are not taken to belong together.
+const MAX_RELATED_BYTES: usize = 64 * 1024;
+
 /// Where the document first reads a field of this name.
 fn first_read(context: &Context, name: &str) -> Option<Span> {
     context.reads.iter().find(|read| read.name == name && read.found.is_some()).map(|read| read.span(context.file()))
@@ -29,7 +32,7 @@ pub fn unchecked_containers(context: &mut Context) {
     let Some(containers) = first_read(context, "containers").filter(|_| validates(context)) else { return };
     let (spec, file) = (context.document.root().get("spec"), context.file());
     // The other lists may have policies of their own in the same file.
-    let written = file.text();
+    let written = if file.text().len() <= MAX_RELATED_BYTES { file.text() } else { file.slice(spec.span) };
     let is_for_all =
         context.kyverno_rules().iter().all(|rule| rule.matches.filters.iter().all(|filter| filter.is_for_any_object()));
     let is_about_security = first_read(context, "securityContext").is_some();

@@ -106,17 +106,12 @@ fn keyless(context: &mut Context, tree: &Node) {
         let is_open = |key: &str, spellings: &[&str]| {
             node.get(key).as_str().is_some_and(|it| spellings.contains(&it)).then(|| node.get(key).span)
         };
-        if let Some(span) =
-            is_open("subject", &["*", "https://github.com/*"]).or(is_open("subjectRegExp", &[".*", ".+", "^.*$"]))
-        {
-            if node.get("additionalExtensions").is_absent() {
-                context
-                    .report(
-                        span,
-                        "anyone can get a certificate from a public issuer, so this accepts anyone's signature",
-                    )
-                    .help("name the workflow or the account that signs");
-            }
+        let open =
+            is_open("subject", &["*", "https://github.com/*"]).or(is_open("subjectRegExp", &[".*", ".+", "^.*$"]));
+        if let Some(span) = open.filter(|_| node.get("additionalExtensions").is_absent()) {
+            context
+                .report(span, "anyone can get a certificate from a public issuer, so this accepts anyone's signature")
+                .help("name the workflow or the account that signs");
         }
     });
 }

@@ -25,7 +25,7 @@ pub fn misleading_pattern(context: &mut Context) {
                     let allow_lists = conditions
                         .iter()
                         .filter(|it| it.operator.known().is_some_and(|it| it.value == Operator::AllNotIn));
-                    for condition in allow_lists.filter(|it| is_projection(&it.key) && it.value.items().len() > 0) {
+                    for condition in allow_lists.filter(|it| is_projection(&it.key) && !it.value.items().is_empty()) {
                         context
                             .report(condition.node.get("operator").span, "this denies only when no item is on the list, so one allowed item lets all others through")
                             .severity(Severity::Advice)

@@ -41,7 +41,7 @@ pub fn replaceable_by_vap(context: &mut Context) {
             for (rule, validate) in plain_rules(policy) {
                 let (key, help) = match &validate.check {
                     Check::Pattern(pattern) => match translation(rule, pattern) {
-                        Some(cel) => ("pattern", format!("in CEL: {cel}\n{CARRY_OVER}")),
+                        Some(cel) => ("pattern", format!("in CEL: `{cel}`\n{CARRY_OVER}")),
                         None => continue,
                     },
                     Check::Cel(cel, program) if is_portable(program) && cel.get("generate").as_bool() != Some(true) => {

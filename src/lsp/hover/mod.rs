@@ -1,6 +1,7 @@
 //! Hover. Each source says what it knows about the place under the cursor, and the answers are shown together.
 
 mod markdown;
+mod paths;
 mod reach;
 mod rules;
 mod wording;
@@ -18,7 +19,7 @@ struct Section {
 }
 
 /// In the order in which they are shown.
-const SOURCES: [fn(&Workspace, &Location) -> Vec<Section>; 2] = [reach::sections, rules::sections];
+const SOURCES: [fn(&Workspace, &Location) -> Vec<Section>; 3] = [paths::sections, reach::sections, rules::sections];
 
 pub fn hover(workspace: &Workspace, client: &Client, request: &lsp::HoverParams) -> Option<lsp::Hover> {
     let cursor = workspace.buffers.cursor(&request.text_document_position_params)?;

@@ -8,7 +8,7 @@ use crate::analysis::{self, ConfigChoice, Error, Options, Roots};
 use crate::config::{self, ConfigError};
 use crate::lsp::buffers::Buffers;
 use crate::project::Manifest;
-use crate::source::{Files, Finding, Location, MemoryFiles, Severity, SourceFile, Span, is_manifest_path};
+use crate::source::{Files, Finding, Location, MemoryFiles, Severity, SourceFile, Span, Text, is_manifest_path};
 
 /// The last text of each configuration file that could be used.
 pub type UsableConfigs = HashMap<PathBuf, Arc<SourceFile>>;
@@ -20,8 +20,8 @@ pub struct Discovery {
 }
 
 /// The file as a manifest, if `check` would pick it up from a folder.
-pub fn manifest_of(file: &Arc<SourceFile>) -> Option<Arc<Manifest>> {
-    is_manifest_path(file.path()).then(|| Manifest::sniff(file.clone())).flatten()
+pub fn manifest_of(file: &Arc<SourceFile>, custom_kinds: &[Text]) -> Option<Arc<Manifest>> {
+    is_manifest_path(file.path()).then(|| Manifest::sniff_for(file.clone(), custom_kinds)).flatten()
 }
 
 pub fn is_config(path: &Path, options: &Options) -> bool {
@@ -62,7 +62,7 @@ fn runs(buffers: &Buffers, folders: &BTreeSet<PathBuf>, options: &Options) -> Ve
     // The folder of a file in no project may be a home folder, so only its open files are read.
     let mut loose: BTreeMap<&Path, Vec<PathBuf>> = BTreeMap::new();
     let is_outside = |file: &&Arc<SourceFile>| !folders.iter().any(|folder| file.path().starts_with(folder));
-    for file in buffers.open_files().filter(is_outside).filter(|file| manifest_of(file).is_some()) {
+    for file in buffers.open_files().filter(is_outside).filter(|file| manifest_of(file, &[]).is_some()) {
         let Some(folder) = file.path().parent() else { continue };
         match roots.root_of(folder) {
             Some(root) => drop(whole.insert(root.to_path_buf())),

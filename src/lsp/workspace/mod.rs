@@ -9,7 +9,7 @@ use std::mem::take;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use discovery::{Discovery, UsableConfigs, is_config, manifest_of};
+use discovery::{Discovery, UsableConfigs, is_config};
 use jiff::civil::Date;
 use ledger::Ledger;
 use project::Project;
@@ -103,7 +103,7 @@ impl Workspace {
                 Some(EntryKind::Folder) => true,
                 // Most JSON and YAML that tools write has nothing to do with admission.
                 Some(EntryKind::File) if is_manifest_path(&path) => {
-                    self.buffers.files().read(&path).map_or(true, |file| manifest_of(&file).is_some())
+                    self.buffers.files().read(&path).map_or(true, |file| self.manifest_of(&file).is_some())
                 }
                 _ => path.ends_with(".git"),
             };
@@ -130,7 +130,7 @@ impl Workspace {
     fn check_edited(&mut self) {
         let (files, edited) = (self.buffers.files(), take(&mut self.edited));
         for path in &edited {
-            let manifest = files.read(path).ok().as_ref().and_then(manifest_of);
+            let manifest = files.read(path).ok().as_ref().and_then(|file| self.manifest_of(file));
             // Only a walk can tell whether a file that has just become a manifest is ignored.
             let is_new = manifest.is_some() && self.project_of(path).is_none() && !self.left_out.contains(path);
             self.must_read_disk |= is_new || is_config(path, &self.options);
@@ -169,8 +169,13 @@ impl Workspace {
         self.ledger.retain(|path| self.projects.values().any(|project| project.is_checked(path)));
         unread.into_iter().for_each(|(path, findings)| self.ledger.record(&path, findings));
         let is_left_out =
-            |file: &&Arc<SourceFile>| self.project_of(file.path()).is_none() && manifest_of(file).is_some();
+            |file: &&Arc<SourceFile>| self.project_of(file.path()).is_none() && self.manifest_of(file).is_some();
         self.left_out = self.buffers.open_files().filter(is_left_out).map(|file| file.path().to_owned()).collect();
+    }
+
+    fn manifest_of(&self, file: &Arc<SourceFile>) -> Option<Arc<Manifest>> {
+        let custom_kinds: Vec<_> = self.projects.values().flat_map(|project| project.settings.custom_kinds()).collect();
+        discovery::manifest_of(file, &custom_kinds)
     }
 
     fn project_of(&self, path: &Path) -> Option<&Project> {
@@ -199,13 +204,21 @@ impl Workspace {
     /// The findings that a file would have with another text.
     pub fn findings_for(&self, file: &Arc<SourceFile>) -> Option<Vec<Finding>> {
         let project = self.project_of(file.path())?;
-        Some(project.findings(self.buffers.files(), &[manifest_of(file)?], self.check_file).pop()?.value)
+        Some(project.findings(self.buffers.files(), &[self.manifest_of(file)?], self.check_file).pop()?.value)
     }
 
     /// `None` for a file that is no manifest of any project.
     pub fn ask<T: Send>(&self, path: &Path, question: impl Fn(&Subject) -> T + Sync) -> Option<T> {
-        let project = self.project_of(path)?;
-        let targets = std::slice::from_ref(project.manifest(path)?);
+        self.answer(self.manifest(path)?, question)
+    }
+
+    /// Asks about a file as it would be with another text.
+    pub fn ask_about<T: Send>(&self, file: &Arc<SourceFile>, question: impl Fn(&Subject) -> T + Sync) -> Option<T> {
+        self.answer(&self.manifest_of(file)?, question)
+    }
+
+    fn answer<T: Send>(&self, manifest: &Arc<Manifest>, question: impl Fn(&Subject) -> T + Sync) -> Option<T> {
+        let (project, targets) = (self.project_of(manifest.path())?, std::slice::from_ref(manifest));
         let mut answers = project.ask(self.buffers.files(), targets, |view, _, documents| {
             question(&Subject { view, documents, settings: &project.settings })
         });
