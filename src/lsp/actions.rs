@@ -11,7 +11,7 @@ use super::handshake::Client;
 use super::workspace::Workspace;
 use crate::checks::exceptions::expiry_edit;
 use crate::checks::{self, Rule};
-use crate::fix::fix_once;
+use crate::fix::{MAX_PASSES, fix_once};
 use crate::project::{Manifest, SUPPRESSION_MARKER};
 use crate::source::{Edit, Finding, Location, Safety, SourceFile, Span};
 use crate::yaml::edit::is_json;
@@ -153,7 +153,7 @@ fn fix_all(workspace: &Workspace, file: &SourceFile, findings: Vec<Finding>) -> 
         findings.retain(|finding| finding.location.path() == file.path());
         pass(&findings)
     });
-    let edits = line_edits(file, &*passes.take(fix::MAX_PASSES).last()?);
+    let edits = line_edits(file, &*passes.take(MAX_PASSES).last()?);
     Some(Action { title: "Apply every safe admitlint fix".into(), edits, is_preferred: false, placeholder: None })
 }
 
