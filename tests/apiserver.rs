@@ -137,7 +137,7 @@ fn mutate(document: &mut Value, random: &mut Rng) {
 fn what_we_call_refused_is_what_the_api_server_refuses() {
     let (cluster, mut random) = (Cluster::start(), Rng::with_seed(seed()));
     let mut documents = Vec::new();
-    for index in 0..600 {
+    for index in 0..1200 {
         let mut document = valid_documents()[index % 4].clone();
         if index >= 4 {
             mutate(&mut document, &mut random);
@@ -177,7 +177,7 @@ fn what_we_call_refused_is_what_the_api_server_refuses() {
             _ => {}
         }
     }
-    assert!((100..500).contains(&accepted.len()), "{} accepted\n{}", accepted.len(), server.stderr);
+    assert!((200..1000).contains(&accepted.len()), "{} accepted\n{}", accepted.len(), server.stderr);
     assert!(disagreements.is_empty(), "{}", disagreements.join("\n"));
 }
 

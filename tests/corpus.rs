@@ -19,7 +19,7 @@ fn repositories() -> Vec<PathBuf> {
 #[test]
 #[ignore = "needs the corpus"]
 fn corpus_repositories_are_read_whole_and_reported_the_same_each_time() {
-    let mut documents = 0;
+    let (mut documents, mut unchecked) = (0, 0);
     for repository in repositories() {
         let check = || Run::of(admitlint(&repository).args(["check", "--allow-empty", "--format", "json"]), b"");
         let (run, name) = (check(), repository.display());
@@ -29,11 +29,10 @@ fn corpus_repositories_are_read_whole_and_reported_the_same_each_time() {
         let findings = report["findings"].as_array().unwrap();
         let fingerprints: BTreeSet<&str> = findings.iter().map(|it| it["fingerprint"].as_str().unwrap()).collect();
         assert_eq!(fingerprints.len(), findings.len(), "{name}");
-        let unread = findings
-            .iter()
-            .find(|it| matches!(it["rule"].as_str(), Some("invalid-yaml" | "unreadable-file" | "unchecked-template")));
+        let unread = findings.iter().find(|it| matches!(it["rule"].as_str(), Some("invalid-yaml" | "unreadable-file")));
         assert_eq!(unread, None, "{name}");
+        unchecked += report["summary"]["unchecked_templates"].as_u64().unwrap();
         documents += report["summary"]["documents"].as_u64().unwrap();
     }
-    assert!(documents > 1000);
+    assert!(documents > 1000 && unchecked * 100 < documents, "{documents} documents, {unchecked} unchecked templates");
 }

@@ -242,7 +242,7 @@ impl<'a> Builder<'a> {
             owner: self.pending_key().map_or(start, |key| key.span.start()),
             first_child: self.children.len(),
             anchor,
-            open: feeds(self.recent_splices, column),
+            open: feeds(self.recent_splices, column) || is_map && self.mask.is_in_definition(start),
             nodes: 1,
             depth: 1,
         });

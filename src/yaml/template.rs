@@ -30,6 +30,8 @@ pub struct Mask {
     /// Actions that make a scalar unknown when it holds one.
     opaque: Vec<Span>,
     branches: Vec<Span>,
+    /// The branches that are named templates.
+    definitions: Vec<usize>,
     /// From each offset on, the innermost branch.
     innermost: Vec<(usize, Option<usize>)>,
 }
@@ -38,6 +40,12 @@ impl Mask {
     pub fn is_opaque(&self, span: Span) -> bool {
         let first = self.opaque.partition_point(|action| action.end() <= span.start());
         self.opaque.get(first).is_some_and(|action| action.overlaps(span))
+    }
+
+    /// Whether an offset is in a named template. Whoever includes one may merge more into any of its maps.
+    pub fn is_in_definition(&self, offset: usize) -> bool {
+        let started = self.definitions.partition_point(|&branch| self.branches[branch].start() <= offset);
+        self.definitions[..started].last().is_some_and(|&branch| offset < self.branches[branch].end())
     }
 
     /// Whether a template can print `parent` without the member that starts at `offset`.
@@ -110,6 +118,11 @@ impl Masker<'_> {
             Role::Silent => return,
             Role::Literal(text) => return self.copy(text),
             Role::Open => self.open(at, false),
+            Role::Define if starts_document(&self.source[action.span.end()..]) => {
+                self.print("\n---\n", Span::at(at));
+                self.mask.definitions.push(self.mask.branches.len());
+                self.open(at, false);
+            }
             Role::Define => self.open(at, true),
             Role::Else => {
                 self.close(at);
@@ -146,6 +159,16 @@ impl Masker<'_> {
         }
         self.mask.innermost.push((at, self.blocks.last().map(|block| block.branch)));
     }
+}
+
+/// Whether a named template holds a whole object, and not a piece of one.
+fn starts_document(body: &str) -> bool {
+    let mut lines = body
+        .lines()
+        .skip(1)
+        .take(50)
+        .filter(|line| !line.trim().is_empty() && !line.trim_start().starts_with(['{', '#']) && *line != "---");
+    lines.next().is_some_and(|first| first.starts_with("apiVersion:") || first.starts_with("kind:"))
 }
 
 /// The indentation that an action gives its output with `nindent` or `indent`.

@@ -125,6 +125,15 @@ fn members_inside_a_branch_are_conditional() {
 }
 
 #[test]
+fn a_named_template_that_holds_an_object_is_a_document() {
+    let text = "{{ define \"a\" }}\nkind: A\n{{ end }}\n{{ define \"b\" }}\n{{ $x := 1 }}\nkind: B\n{{ end }}\n";
+    assert_eq!(
+        stream(text).trees.iter().map(|tree| show(&tree.root)).collect::<Vec<_>>(),
+        [r#"{kind:"A" ..}"#, r#"{kind:"B" ..}"#]
+    );
+}
+
+#[test]
 fn templates_keep_true_positions() {
     let text = "{{- if .On }}\nname: {{ .Name }}\nkinds: [{{ .Kind }}, Pod]\n{{- end }}\n";
     let root = root(text);

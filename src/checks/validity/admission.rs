@@ -165,6 +165,9 @@ pub fn webhooks(context: &mut Context, configuration: &WebhookConfiguration) {
         require(context, node, &["admissionReviewVersions"]);
         let versions = Names::names(node.get("admissionReviewVersions"));
         no_repeats(context, node.get("admissionReviewVersions"), None);
+        if let Some(empty) = versions.find("") {
+            refuse(context, empty.span, "it must not be empty");
+        }
         node.get("admissionReviewVersions")
             .items()
             .iter()
