@@ -9,7 +9,7 @@ use crate::model::resources::MatchResources;
 use crate::model::{Document, Object, kyverno};
 use crate::project::{Gate, View};
 use crate::source::{Edit, Finding, Fix, Safety, SourceFile, Span};
-use crate::yaml;
+use crate::yaml::{self, Node, OffsetMap};
 
 /// What a rule is given: one document, its project, and somewhere to report.
 pub struct Context<'a> {
@@ -131,6 +131,11 @@ impl<'a> Context<'a> {
             }
             _ => Vec::new(),
         }
+    }
+
+    /// The place in the file of a part of a string's value.
+    pub fn span_in(&self, string: &Node, part: Span) -> Span {
+        OffsetMap::of_scalar(string, self.file().text()).span(part)
     }
 
     /// Replaces a key, a name or a word with what was likely meant.

@@ -6,9 +6,9 @@ use crate::lang::rego;
 use crate::model::cel_policy::Binding;
 use crate::model::gatekeeper::ConstraintTemplate;
 use crate::model::webhook::Webhook;
-use crate::model::{Family, Object};
+use crate::model::{Document, Family, Object};
 use crate::source::words::closest;
-use crate::yaml::OffsetMap;
+use crate::yaml::Node;
 
 pub fn mismatched_reference(context: &mut Context) {
     super::paths::check(context);
@@ -32,7 +32,7 @@ fn parameters(context: &mut Context, binding: &Binding) {
     };
     let (wanted, given) = (policy.root().at("spec.paramKind"), binding.spec.get("paramRef"));
     let declared = || policy.locate(policy.root().get("spec").key_span("paramKind"));
-    let reads_params = |node: &crate::yaml::Node| {
+    let reads_params = |node: &Node| {
         node.as_str()
             .is_some_and(|text| text.contains("params.") && !text.contains("params =") && !text.contains("params !"))
     };
@@ -89,7 +89,7 @@ fn service(context: &mut Context, webhook: &Webhook) {
         .collect();
     let port = webhook.node.at("clientConfig.service.port");
     let number = if port.is_absent() { Some(443) } else { port.as_int() };
-    let lacks_port = |service: &&&crate::model::Document| {
+    let lacks_port = |service: &&&Document| {
         let ports = service.root().at("spec.ports");
         ports.is_list()
             && ports.is_complete()
@@ -146,7 +146,7 @@ fn inventory(context: &mut Context, template: &ConstraintTemplate) {
         let is_unsynced =
             configs.iter().all(|(_, config)| config.synced.has(|it| it.as_str().is_none_or(|it| it == kind)).is_no());
         if let Some((document, config)) = configs.first().filter(|_| is_unsynced) {
-            let span = OffsetMap::of_scalar(node, context.file().text()).span(reference.span);
+            let span = context.span_in(node, reference.span);
             let synced = if config.synced.span.is_empty() { document.name_span() } else { config.synced.span };
             context
                 .report(span, format!("Gatekeeper is not told to sync {kind}, so this look-up never finds anything"))

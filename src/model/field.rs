@@ -4,7 +4,7 @@ use std::ops::Deref;
 
 use crate::scope::{Scope, Truth};
 use crate::source::{Span, Spanned, Text};
-use crate::yaml::Node;
+use crate::yaml::{Entry, Node};
 
 /// One value. A value of the wrong type is unknown here: reporting it is the job of the validity checks.
 #[derive(Clone, Debug, PartialEq)]
@@ -199,7 +199,7 @@ pub struct Pair {
 
 impl List<Pair> {
     pub fn pairs(node: &Node) -> List<Pair> {
-        let pair = |entry: &crate::yaml::Entry| Pair { key: entry.key.clone(), value: Field::name(&entry.value) };
+        let pair = |entry: &Entry| Pair { key: entry.key.clone(), value: Field::name(&entry.value) };
         let items = node.entries().iter().filter(|entry| !entry.value.conditional).map(pair).collect();
         List { items, complete: node.is_absent() || node.is_map() && node.is_complete(), span: node.span }
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{Manifest, Parsed};
 use crate::model::Document;
 use crate::source::{SourceFile, Span, Spanned};
-use crate::yaml::{Entry, Node, Problem, Tree, Value};
+use crate::yaml::{Entry, Node, Problem, Style, Tree, Value};
 
 /// What a source file amounts to once it is rendered. Its suppression comments still count.
 pub fn parsed(source: &Arc<SourceFile>, written: &Parsed, renderings: &[Arc<Manifest>]) -> Parsed {
@@ -72,7 +72,7 @@ fn relocated(node: &Node, original: Option<&Node>, fallback: Span) -> Node {
         scalar => scalar.clone(),
     };
     let span = original.map(|it| it.span).filter(|span| !span.is_empty()).unwrap_or(fallback);
-    Node { span, style: original.map_or(crate::yaml::Style::Plain, |it| it.style), ..node.with_value(value) }
+    Node { span, style: original.map_or(Style::Plain, |it| it.style), ..node.with_value(value) }
 }
 
 fn label(item: &Node) -> Option<&str> {

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
+use super::topics::Topics;
 use super::{Demand, Demands, Manifest, Project, Topic, View};
 use crate::model::Document;
 use crate::model::kustomization::Kustomization;
@@ -79,11 +80,9 @@ pub fn settle<T: Send>(
         let demands = fresh.iter().flat_map(|answer| &answer.demands.topics).cloned().collect();
         pending.iter().zip(fresh).for_each(|(&index, answer)| answers[index] = Some(answer));
         let added = loader.load(demands);
-        let has_topic = |topic| added.iter().any(|manifest| manifest.has(topic));
-        let topics: BTreeSet<Topic> = Topic::ALL.into_iter().filter(|topic| has_topic(*topic)).collect();
+        let topics = added.iter().fold(Topics::default(), |all, manifest| all.with(manifest.topics));
         let is_outdated = |answer: &Answer<T>| {
-            topics.contains(&Topic::Overlay)
-                || answer.demands.topics.iter().any(|demand| topics.contains(&demand.topic()))
+            topics.has(Topic::Overlay) || answer.demands.topics.iter().any(|demand| topics.has(demand.topic()))
         };
         pending = (0..targets.len()).filter(|&index| answers[index].as_ref().is_some_and(is_outdated)).collect();
     }
@@ -112,7 +111,7 @@ impl Loader<'_> {
         let Catalog::Read(waiting) = &mut self.catalog else { return &[] };
         // Whatever is loaded may be patched.
         let mut wanted = vec![Demand::All(Topic::Overlay)];
-        for topic in Topic::ALL {
+        for topic in demands.iter().map(Demand::topic).collect::<BTreeSet<_>>() {
             let of_topic: Vec<&Demand> = demands.iter().filter(|demand| demand.topic() == topic).collect();
             if of_topic.len() > Self::MAX_NAMES {
                 wanted.push(Demand::All(topic))

@@ -49,25 +49,6 @@ impl Demand {
 }
 
 impl Topic {
-    pub(super) const ALL: [Topic; 13] = {
-        use Topic::*;
-        [
-            KyvernoPolicy,
-            CelPolicy,
-            Exception,
-            Binding,
-            Template,
-            Constraint,
-            Namespace,
-            Install,
-            Overlay,
-            JsonPatch,
-            Crd,
-            Resource,
-            AdmissionConfiguration,
-        ]
-    };
-
     pub(super) fn defining(family: &Family) -> Topic {
         match family {
             Family::KyvernoPolicy => Topic::KyvernoPolicy,

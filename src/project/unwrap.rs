@@ -6,7 +6,7 @@ use super::Parsed;
 use super::patch::opened;
 use super::topics::Topics;
 use crate::model::{Document, Header, Object};
-use crate::source::SourceFile;
+use crate::source::{SourceFile, Span};
 use crate::yaml::{self, Node, Problem, ProblemKind, Tree};
 
 /// The keys under which lists, OpenShift templates and Open Cluster Management policies keep objects.
@@ -27,9 +27,7 @@ struct Unwrapper<'a> {
 impl Unwrapper<'_> {
     fn visit(&mut self, tree: &Tree, node: &Node, header: Header) {
         let is_whole_tree = node.span == tree.root.span;
-        let own = |spans: &[crate::source::Span]| {
-            spans.iter().copied().filter(|it| is_whole_tree || it.overlaps(node.span)).collect()
-        };
+        let own = |spans: &[Span]| spans.iter().copied().filter(|it| is_whole_tree || it.overlaps(node.span)).collect();
         let own_tree = Tree { root: node.clone(), shared: own(&tree.shared), tags: own(&tree.tags) };
         if let Some(document) = Document::read(self.file, own_tree, header.clone(), false) {
             let may_wrap = matches!(document.object, Object::Resource);

@@ -10,12 +10,12 @@ use crate::model::selector::{Selector, SelectorOperator};
 use crate::model::{Document, Family, Object};
 use crate::project::View;
 use crate::scope::{Attribute, Bag, Request};
-use crate::source::{Edit, SourceFile};
+use crate::source::{Edit, SourceFile, Text};
 use crate::yaml::Node;
 use crate::yaml::edit::{self, New};
 
 /// The labels of a namespace, if the repository declares it and all its declarations agree.
-fn declared_labels(project: &View, namespace: &str) -> Option<Vec<(crate::source::Text, crate::source::Text)>> {
+fn declared_labels(project: &View, namespace: &str) -> Option<Vec<(Text, Text)>> {
     let labels = |document: &&Document| {
         let pairs =
             document.meta.labels.iter().map(|pair| Some((pair.key.value.clone(), pair.value.known()?.value.clone())));

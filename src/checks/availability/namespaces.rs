@@ -7,9 +7,9 @@ use crate::kube::names::KUBE_SYSTEM;
 use crate::kube::{Kind, Operation, WORKLOAD_KINDS};
 use crate::lang::Glob;
 use crate::model::apiserver::PodSecurityConfiguration;
-use crate::model::kyverno::{DEFAULT_SKIPPED_NAMESPACES, Form, Rule};
+use crate::model::kyverno::{DEFAULT_SKIPPED_NAMESPACES, Filter, Form, Rule};
 use crate::model::pod_security::Level;
-use crate::model::{Family, Object};
+use crate::model::{Document, Family, Object};
 use crate::project::{Engine, Gate};
 use crate::scope::{Attribute, Scope, Test};
 use crate::source::words::{and_list, code};
@@ -175,7 +175,7 @@ fn exclusion(file: &SourceFile, gate: &Gate, namespaces: &[&str]) -> Option<Edit
 }
 
 fn rule_exclusion(file: &SourceFile, rule: &Rule, namespaces: &[&str]) -> Option<Edit> {
-    let is_by_namespace_alone = |filter: &&crate::model::kyverno::Filter| {
+    let is_by_namespace_alone = |filter: &&Filter| {
         filter.node.entries().len() == 1
             && filter.node.get("resources").entries().len() == 1
             && !filter.namespaces.is_empty()
@@ -204,7 +204,8 @@ fn rule_exclusion(file: &SourceFile, rule: &Rule, namespaces: &[&str]) -> Option
 fn pod_security_default(context: &mut Context, settings: &PodSecurityConfiguration) {
     let Some(level) = settings.enforce.known().filter(|level| level.value > Level::Privileged) else { return };
     let is_reached = |name: &&Text| {
-        let has_own_level = |document: &&crate::model::Document| matches!(&document.object, Object::Namespace(it) if !it.enforce.is_absent());
+        let has_own_level =
+            |document: &&Document| matches!(&document.object, Object::Namespace(it) if !it.enforce.is_absent());
         !Glob::has_wildcard(name)
             && settings.exempt_namespaces.holds(name).is_no()
             && !context.project.definitions(&Family::Namespace, name).iter().any(has_own_level)

@@ -4,9 +4,10 @@ use crate::kube::names::KUBE_SYSTEM;
 use crate::kube::{Kind, Operation};
 use crate::model::Object;
 use crate::model::field::Field;
+use crate::model::kyverno::{Body, Filter};
 use crate::model::resources::FailurePolicy;
 use crate::model::webhook::Webhook;
-use crate::scope::{Attribute, Bag, Request, Scope};
+use crate::scope::{Attribute, Bag, Request, Scope, Test};
 use crate::source::words::and_list;
 use crate::source::{Fix, Safety, Severity, Span};
 
@@ -36,8 +37,7 @@ pub fn blocks_own_backend(context: &mut Context) {
         let Some(namespace) = webhook.service_namespace.known() else { continue };
         // The backend's Pods may carry a label or a name that the webhook passes over.
         let scope = webhook.scope().replace(&|test| {
-            matches!(test, crate::scope::Test::Is(Attribute::Name, _) | crate::scope::Test::Has(Bag::Labels, ..))
-                .then_some(Scope::Unknown)
+            matches!(test, Test::Is(Attribute::Name, _) | Test::Has(Bag::Labels, ..)).then_some(Scope::Unknown)
         });
         if !reaches(&scope, request(context, "Pod", Operation::Create, namespace)) {
             continue;
@@ -124,11 +124,8 @@ fn kyverno_on_nodes(context: &mut Context) {
     let is_exposed = policy.failure_policy.is_default(FailurePolicy::Fail).is_yes()
         && policy.admission.is_default(true).is_yes()
         && policy.webhook_conditions.is_unset();
-    let on_create = |filter: &&crate::model::kyverno::Filter| {
-        filter.operations.is_unset() || filter.operations.holds("CREATE").is_yes()
-    };
-    let rules =
-        policy.rules.iter().filter(|rule| is_exposed && !matches!(rule.body, crate::model::kyverno::Body::Generate(_)));
+    let on_create = |filter: &&Filter| filter.operations.is_unset() || filter.operations.holds("CREATE").is_yes();
+    let rules = policy.rules.iter().filter(|rule| is_exposed && !matches!(rule.body, Body::Generate(_)));
     let mut kinds =
         rules.flat_map(|rule| rule.matches.filters.iter().filter(on_create)).flat_map(|filter| filter.kinds.iter());
     if let Some(node) = kinds

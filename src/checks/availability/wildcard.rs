@@ -1,15 +1,15 @@
 use crate::checks::Context;
-use crate::kube::{Table, Type};
+use crate::kube::{Kind, Table, Type};
 use crate::lang::cel::Expr;
 use crate::lang::pattern::Key;
 use crate::lang::{Glob, jmespath};
-use crate::model::Object;
 use crate::model::cel_policy::CelPolicy;
 use crate::model::expression::Program;
 use crate::model::field::{Field, Names};
 use crate::model::gatekeeper::Constraint;
 use crate::model::kyverno::{Body, Check, Filter, Form, Patch, Rule};
 use crate::model::resources::{FailurePolicy, MatchResources, split_resource};
+use crate::model::{Document, Object};
 use crate::source::words::{and_list, code, or_list};
 use crate::source::{Severity, Span};
 use crate::yaml::Node;
@@ -117,7 +117,7 @@ fn is_narrowed_by_bindings(context: &Context, policy: &CelPolicy) -> bool {
     if !policy.flavor.is_native() || in_resources(&policy.constraints).is_empty() {
         return false;
     }
-    let is_narrow = |document: &&crate::model::Document| matches!(&document.object, Object::Binding(it) if !it.resources.rules.is_unset() && in_resources(&it.resources).is_empty());
+    let is_narrow = |document: &&Document| matches!(&document.object, Object::Binding(it) if !it.resources.rules.is_unset() && in_resources(&it.resources).is_empty());
     let bindings = context.project.bindings(context.document);
     !bindings.is_empty() && bindings.iter().all(is_narrow)
 }
@@ -165,7 +165,7 @@ fn report(context: &mut Context, wildcard: &Wildcard, cost: &str, paths: &[Field
     context.report(wildcard.span, format!("this matches {what}: {cost}")).severity(severity).help(help);
 }
 
-fn has_path(kind: &crate::kube::Kind, path: &[String]) -> bool {
+fn has_path(kind: &Kind, path: &[String]) -> bool {
     let mut schema = Table::kubernetes().schema(kind);
     for key in path {
         while let Type::List(item) = schema.kind() {

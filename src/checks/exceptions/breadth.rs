@@ -1,13 +1,14 @@
 use crate::checks::Context;
-use crate::kube::Kind;
+use crate::kube::{Kind, Table};
 use crate::lang::Glob;
-use crate::model::cel_policy::CelException;
+use crate::model::cel_policy::{CelException, PolicyRef};
 use crate::model::field::Names;
 use crate::model::kyverno::{Exception, Filter, Form, Side};
 use crate::model::{Family, Object};
 use crate::scope::{Attribute, Bag, Scope, Test};
 use crate::source::words::{and_list, code, or_list};
-use crate::source::{Edit, Fix, Safety, Span};
+use crate::source::{Edit, Finding, Fix, Safety, Span};
+use crate::yaml::Node;
 
 /// A name that no exception lists.
 const STRANGER: &str = "x-7f3a";
@@ -88,13 +89,7 @@ fn describe(breadth: Breadth, scope: &Scope) -> (String, &'static str) {
     }
 }
 
-fn report<'c>(
-    context: &'c mut Context,
-    span: Span,
-    breadth: Breadth,
-    scope: &Scope,
-    from: &str,
-) -> &'c mut crate::source::Finding {
+fn report<'c>(context: &'c mut Context, span: Span, breadth: Breadth, scope: &Scope, from: &str) -> &'c mut Finding {
     let (what, help) = describe(breadth, scope);
     let identity = [Attribute::Kind, Attribute::Namespace, Attribute::Name]
         .map(|attribute| named(scope, attribute).join(","))
@@ -141,7 +136,7 @@ fn wildcards(context: &mut Context, exception: &Exception) {
 }
 
 fn filters(context: &mut Context, exception: &Exception) {
-    let names_images = |waiver: &crate::yaml::Node| {
+    let names_images = |waiver: &Node| {
         let images = Names::names(waiver.get("images"));
         !images.is_unset() && !images.iter().any(|image| Glob::new(image).fits_every_name())
     };
@@ -217,12 +212,11 @@ fn conditions(context: &mut Context, exception: &CelException) {
             .help("add a condition on the namespace and the name of the workload that needs it");
         return;
     }
-    let is_on_namespaced = |policy: &crate::model::cel_policy::PolicyRef| {
+    let is_on_namespaced = |policy: &PolicyRef| {
         let (Some(kind), Some(name)) = (policy.kind.as_str(), policy.name.as_str()) else { return false };
         let copies = context.project.definitions(&Family::CelPolicy(kind.into()), name);
-        let takes_namespaced = |it: &Scope| {
-            crate::kube::Table::kubernetes().kinds().iter().any(|kind| kind.namespaced && it.may_concern(kind))
-        };
+        let takes_namespaced =
+            |it: &Scope| Table::kubernetes().kinds().iter().any(|kind| kind.namespaced && it.may_concern(kind));
         !kind.starts_with("Namespaced")
             && copies
                 .iter()

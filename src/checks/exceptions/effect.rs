@@ -4,7 +4,7 @@ use crate::checks::Context;
 use crate::checks::references::policies_of;
 use crate::kube::POD_CONTROLLERS;
 use crate::lang::Glob;
-use crate::model::kyverno::{ExceptionEntry, Form};
+use crate::model::kyverno::{ExceptionEntry, Form, Policy, Rule};
 use crate::model::{Family, Object};
 use crate::source::words::{and_list, code};
 use crate::source::{Fix, Safety, Severity};
@@ -15,7 +15,7 @@ pub fn misses_autogen_rule(context: &mut Context) {
     for entry in exception.entries.iter().filter(|entry| entry.rules.complete) {
         let copies = policies_of(context, entry);
         // With several copies of the policy, the name must be missing for each.
-        let missing_in = |(_, policy): &(_, &crate::model::kyverno::Policy)| {
+        let missing_in = |(_, policy): &(_, &Policy)| {
             let named = policy.rules.iter().filter(|rule| {
                 rule.validate().is_some() && rule.name.as_str().is_some_and(|name| entry.names_rule(name).is_yes())
             });
@@ -74,8 +74,7 @@ pub fn misses_pods(context: &mut Context) {
         matching.filters.iter().filter(|filter| filter.kinds.iter().any(|kind| kind.kind.matches("Pod"))).collect();
     let names_pod_rule = |entry: &ExceptionEntry| {
         let rules = policies_of(context, entry).into_iter().flat_map(|(_, policy)| policy.rules.iter());
-        let is_named =
-            |rule: &crate::model::kyverno::Rule| rule.name.as_str().is_some_and(|name| entry.names_rule(name).is_yes());
+        let is_named = |rule: &Rule| rule.name.as_str().is_some_and(|name| entry.names_rule(name).is_yes());
         rules.into_iter().any(|rule| is_named(rule) && rule.matches.kinds().any(|kind| kind.is_pod()))
     };
     if with_pods.is_empty() && exception.entries.iter().any(names_pod_rule) {

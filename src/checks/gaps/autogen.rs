@@ -7,8 +7,8 @@ use crate::lang::pattern::Key;
 use crate::model::cel_policy::{CelPolicy, Effect, Flavor};
 use crate::model::field::Names;
 use crate::model::kyverno::{AUTOGEN_ANNOTATION, Autogen, AutogenBlocker, Rule};
-use crate::source::{Severity, Span};
-use crate::yaml::{Node, OffsetMap};
+use crate::source::{Edit, Fix, Safety, Severity, Span};
+use crate::yaml::Node;
 
 fn controller_like(word: &str) -> Option<&'static Kind> {
     let is_spelling =
@@ -90,7 +90,7 @@ fn cel_autogen_off(context: &mut Context, policy: &CelPolicy) {
 
 fn span_of(context: &Context, node: &Node, needle: &str) -> Option<Span> {
     let at = node.as_str()?.find(needle)?;
-    Some(OffsetMap::of_scalar(node, context.file().text()).span(Span::new(at, at + needle.len())))
+    Some(context.span_in(node, Span::new(at, at + needle.len())))
 }
 
 pub fn autogen_moves_path(context: &mut Context) {
@@ -130,8 +130,8 @@ pub fn autogen_moves_path(context: &mut Context) {
                 .is_some_and(|it| it.starts_with("request.object.metadata.namespace"));
             if is_namespace {
                 let edit = span_of(context, &condition.key, "request.object.metadata.namespace")
-                    .map(|span| crate::source::Edit::replace(span, "request.namespace"));
-                let fix = crate::source::Fix::of(crate::source::Safety::Unsafe, "write `request.namespace`", [edit]);
+                    .map(|span| Edit::replace(span, "request.namespace"));
+                let fix = Fix::of(Safety::Unsafe, "write `request.namespace`", [edit]);
                 context.report(condition.key.span, MOVED).suggest(Some("request.namespace")).fix(fix);
             }
         }

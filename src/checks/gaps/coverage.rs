@@ -2,14 +2,14 @@
 
 use crate::checks::Context;
 use crate::checks::paths::{self, Matched};
-use crate::lang::cel::{ExprKind, Literal};
+use crate::lang::cel::{Expr, ExprKind, Literal};
 use crate::lang::pattern::Key;
-use crate::model::Object;
 use crate::model::cel_policy::Flavor;
+use crate::model::kyverno::Check;
 use crate::model::resources::MatchResources;
+use crate::model::{Object, Symbol};
 use crate::source::words::{and_list, code};
-use crate::source::{Severity, Span};
-use crate::yaml::OffsetMap;
+use crate::source::{Edit, Fix, Safety, Severity, Span};
 
 /// The policies of a larger file, such as a dump of a cluster, are not taken to belong together.
 const MAX_RELATED_BYTES: usize = 64 * 1024;
@@ -38,7 +38,11 @@ pub fn unchecked_containers(context: &mut Context) {
     let is_about_security = first_read(context, "securityContext").is_some();
     let missing: Vec<&str> =
         ["initContainers", "ephemeralContainers"].into_iter().filter(|list| !written.contains(list)).collect();
-    if !missing.is_empty() && (is_about_security || first_read(context, "image").is_some()) && spec.is_fully_known() {
+    if !missing.is_empty()
+        && !has_twin_for_init_containers(context)
+        && (is_about_security || first_read(context, "image").is_some())
+        && spec.is_fully_known()
+    {
         context
             .report(
                 containers,
@@ -58,8 +62,7 @@ pub fn unchecked_containers(context: &mut Context) {
         .kyverno_rules()
         .iter()
         .filter(|rule| {
-            rule.preconditions.node.is_absent()
-                && !rule.checks().iter().any(|it| matches!(it, crate::model::kyverno::Check::AnyPattern(_)))
+            rule.preconditions.node.is_absent() && !rule.checks().iter().any(|it| matches!(it, Check::AnyPattern(_)))
         })
         .flat_map(|rule| rule.patterns())
     {
@@ -70,10 +73,10 @@ pub fn unchecked_containers(context: &mut Context) {
             });
             for entry in lists {
                 let optional = format!("=({})", entry.key.value);
-                let fix = crate::source::Fix::of(
-                    crate::source::Safety::Unsafe,
+                let fix = Fix::of(
+                    Safety::Unsafe,
                     format!("write `{optional}`"),
-                    [Some(crate::source::Edit::replace(entry.key.span, crate::yaml::edit::quoted(&optional, true)))],
+                    [Some(Edit::replace(entry.key.span, crate::yaml::edit::quoted(&optional, true)))],
                 );
                 context
                     .report(
@@ -88,6 +91,13 @@ pub fn unchecked_containers(context: &mut Context) {
     single_containers(context, containers);
 }
 
+/// Whether the repository splits the check by list, as in `x-containers` and `x-initcontainers`.
+fn has_twin_for_init_containers(context: &Context) -> bool {
+    let Some(Symbol { family, name, .. }) = context.document.definition() else { return false };
+    let twins = ["initcontainers", "init-containers"].map(|list| name.as_str().replace("containers", list));
+    twins.iter().any(|twin| twin != name.as_str() && !context.project.definitions(&family, twin).is_empty())
+}
+
 fn single_containers(context: &mut Context, containers: Span) {
     let after = context.file().text().get(containers.end()..).unwrap_or_default();
     if after.starts_with("[0]") && !context.file().slice(context.document.root().span).contains("containers.size()") {
@@ -95,7 +105,7 @@ fn single_containers(context: &mut Context, containers: Span) {
     }
     for expression in context.expressions() {
         let Some((list, [_, test])) = expression.tree().and_then(|tree| tree.as_method("exists")) else { continue };
-        let names = |tree: &crate::lang::cel::Expr, name: &str| {
+        let names = |tree: &Expr, name: &str| {
             tree.any(&mut |it| matches!(&it.kind, ExprKind::Select { field, .. } if field.value == name))
         };
         let is_one_by_name = names(test, "name") || test.any(&mut |it| it.kind == ExprKind::Literal(Literal::Null));
@@ -104,7 +114,7 @@ fn single_containers(context: &mut Context, containers: Span) {
             && !is_one_by_name
             && context.validations().any(|it| it.node.span == expression.node.span)
         {
-            let span = OffsetMap::of_scalar(&expression.node, context.file().text()).span(test.span);
+            let span = context.span_in(&expression.node, test.span);
             context
                 .report(span, "with `exists`, one good container lets all the others through")
                 .severity(Severity::Advice)

@@ -5,7 +5,7 @@ use crate::lang::cel::{Expr, ExprKind};
 use crate::lang::pattern::{self, Key, Term};
 use crate::model::kyverno::Body;
 use crate::source::{Fix, Safety};
-use crate::yaml::{Node, OffsetMap, edit};
+use crate::yaml::{Node, edit};
 
 /// Whether a prefix ends inside a host name, so that a longer name fits it too.
 fn is_open_host(prefix: &str) -> bool {
@@ -50,7 +50,7 @@ pub fn loose_image_match(context: &mut Context) {
             if let Some((argument, message, help)) =
                 image_test(part).filter(|_| !negated.iter().any(|span| span.contains(part.span)))
             {
-                let span = OffsetMap::of_scalar(&expression.node, context.file().text()).span(argument.span);
+                let span = context.span_in(&expression.node, argument.span);
                 context.report(span, message).help(help);
             }
         });

@@ -1,16 +1,16 @@
 //! Mutations and deletions that do more than they were meant to.
 
 use crate::checks::Context;
-use crate::checks::paths::Matched;
+use crate::checks::paths::{Class, Matched};
 use crate::kube::{Kind, Operation};
 use crate::lang::cel::ExprKind;
 use crate::lang::pattern::Key;
 use crate::model::Object;
 use crate::model::cel_policy::Flavor;
-use crate::model::kyverno::{Patch, Rule};
+use crate::model::kyverno::{Form, Patch, Rule};
 use crate::scope::{Attribute, Scope};
 use crate::source::{Edit, Fix, Safety, Severity, Span};
-use crate::yaml::{self, Node, OffsetMap};
+use crate::yaml::{self, Node};
 
 /// The fields of a Pod's spec that an update may change, in whole or in part.
 const MUTABLE: [&str; 6] = [
@@ -71,7 +71,7 @@ pub fn risky_mutation(context: &mut Context) {
             })
         });
         if let Some(field) = changed.filter(|_| updates_pods(policy.constraints.scope())) {
-            let span = OffsetMap::of_scalar(&expression.node, context.file().text()).span(field.span);
+            let span = context.span_in(&expression.node, field.span);
             report_immutable(context, span, field, policy.constraints.rules.span);
         }
     }
@@ -109,7 +109,7 @@ fn json_patch(context: &mut Context, rule: &Rule, text: &Node) {
                     .report(node.span, "this appends again on every update")
                     .severity(Severity::Warning)
                     .help("match only CREATE, or test for the item in `preconditions`");
-            } else if operation.get("value").is_list() && target.class() == Some(crate::checks::paths::Class::List) {
+            } else if operation.get("value").is_list() && target.class() == Some(Class::List) {
                 context
                     .report(node.span, "`add` on a list replaces the items that it has")
                     .severity(Severity::Advice)
@@ -128,8 +128,7 @@ pub fn deletes_everything(context: &mut Context) {
             (!is_narrowed && !resources.rules.is_empty()).then_some(resources.rules.span)
         }
         Object::CleanupPolicy(policy) if policy.conditions.node.is_absent() && policy.excludes.node.is_absent() => {
-            let mut filters =
-                policy.matches.filters.iter().filter(|_| policy.matches.form != crate::model::kyverno::Form::All);
+            let mut filters = policy.matches.filters.iter().filter(|_| policy.matches.form != Form::All);
             filters
                 .find(|filter| filter.is_for_any_object() && filter.is_for_anywhere())
                 .map(|filter| filter.kinds.span)

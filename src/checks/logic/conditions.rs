@@ -6,7 +6,6 @@ use crate::lang::{Glob, jmespath};
 use crate::model::kyverno::{Check, Condition, Conditions, Operator, Rule};
 use crate::scope::{Attribute, Scope, Test};
 use crate::source::{Severity, Span};
-use crate::yaml::OffsetMap;
 
 pub fn constant_condition(context: &mut Context) {
     crate::checks::paths::check(context);
@@ -20,7 +19,7 @@ pub fn constant_condition(context: &mut Context) {
         let Some(tree) = expression.tree() else { continue };
         tree.walk(&mut |part| {
             if let Some((span, message)) = constant(part, tree) {
-                let span = OffsetMap::of_scalar(&expression.node, context.file().text()).span(span);
+                let span = context.span_in(&expression.node, span);
                 context.report(span, message);
             }
         });

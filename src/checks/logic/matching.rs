@@ -2,12 +2,13 @@ use crate::checks::Context;
 use crate::checks::paths::Matched;
 use crate::kube::names::{NAMESPACE_NAME_LABEL, is_dns_label};
 use crate::kube::{Kind, Table};
+use crate::lang::Glob;
 use crate::model::field::Names;
 use crate::model::kyverno::{Form, Match, Rule, Side};
 use crate::model::resources::{MatchResources, split_resource};
 use crate::model::selector::{Labelled, Selector};
 use crate::model::{Family, Object};
-use crate::scope::{Attribute, Scope};
+use crate::scope::{Attribute, Scope, Test};
 use crate::source::{Edit, Fix, Safety, Severity, Span};
 
 fn is_empty(scope: &Scope) -> bool {
@@ -122,7 +123,7 @@ fn resources(context: &mut Context, resources: &MatchResources, conditions: Scop
     if is_plain || resources.rules.is_unset() || !is_empty(&resources.scope().intersect(conditions)) {
         let selector = &resources.namespace_selector;
         if selector.requirements.len() + selector.labels.len() > 1
-            && is_empty(&selector.scope(Labelled::Namespace, crate::lang::Glob::exact))
+            && is_empty(&selector.scope(Labelled::Namespace, Glob::exact))
         {
             context
                 .report(selector.node.span, "all parts of a selector must hold at once, and no namespace meets these")
@@ -272,7 +273,7 @@ fn exact_versions(context: &mut Context, resources: &MatchResources, span: Span)
             .clone()
             .intersect(Scope::equals(Attribute::Version, &kind.version))
             .replace(&|test| match test {
-                crate::scope::Test::Is(Attribute::Version, glob) => Some(Scope::when(glob.matches(&kind.version))),
+                Test::Is(Attribute::Version, glob) => Some(Scope::when(glob.matches(&kind.version))),
                 _ => None,
             })
             .may_concern(kind)

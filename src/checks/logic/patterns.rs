@@ -4,6 +4,7 @@ use crate::checks::Context;
 use crate::lang::Glob;
 use crate::lang::pattern::{self, Anchor, Key, Term};
 use crate::model::kyverno::{Check, Operator, Rule};
+use crate::scope::{Attribute, Scope};
 use crate::source::{Fix, Safety, Severity};
 use crate::yaml::{Entry, Node, Value, edit};
 
@@ -98,10 +99,10 @@ fn value(context: &mut Context, entry: &Entry, key: Key, parent: Option<Key>) {
         .filter_map(|terms| if let [Term::IsNot(it)] = terms[..] { Some(it) } else { None })
         .collect();
     let are_disjoint = |globs: &[&str]| {
-        let fits = |glob: &&str| crate::scope::Scope::fits(crate::scope::Attribute::User, glob);
+        let fits = |glob: &&str| Scope::fits(Attribute::User, glob);
         globs.len() > 1
             && globs.iter().all(|it| !it.starts_with(|first: char| first.is_ascii_digit()))
-            && crate::scope::Scope::all(globs.iter().map(fits)).is_empty().is_yes()
+            && Scope::all(globs.iter().map(fits)).is_empty().is_yes()
     };
     let required: Vec<&str> =
         alternatives[0].iter().filter_map(|term| if let Term::Is(it) = term { Some(*it) } else { None }).collect();

@@ -13,8 +13,8 @@ use crate::model::gatekeeper::TemplateCel;
 use crate::model::kyverno::Rule;
 use crate::model::resources::FailurePolicy;
 use crate::model::webhook::Webhook;
-use crate::model::{Family, Object};
-use crate::scope::{Attribute, Scope};
+use crate::model::{Document, Family, Object};
+use crate::scope::{Attribute, Scope, Test};
 use crate::source::{Severity, Text};
 use crate::yaml::Node;
 
@@ -185,7 +185,7 @@ fn check_nulls<'e>(
 ) {
     let has = |operation: Operation| {
         scope.clone().intersect(Scope::equals(Attribute::Operation, operation.name())).replace(&|test| match test {
-            crate::scope::Test::Is(Attribute::Operation, glob) => Some(Scope::when(glob.matches(operation.name()))),
+            Test::Is(Attribute::Operation, glob) => Some(Scope::when(glob.matches(operation.name()))),
             _ => None,
         }) != Scope::Nothing
     };
@@ -224,7 +224,7 @@ fn check_nulls<'e>(
             _ => part.path().is_some_and(|path| matches!(path[..], ["request", "operation" | "namespace" | "kind"])),
         };
         if !is_sometimes_null
-            || !scope.tests().iter().any(|test| matches!(test, crate::scope::Test::Is(..)))
+            || !scope.tests().iter().any(|test| matches!(test, Test::Is(..)))
             || mentions(all.clone(), is_test)
         {
             continue;
@@ -337,7 +337,7 @@ pub fn check_exception<'a>(context: &mut Context<'a>, exception: &CelException) 
         .iter()
         .filter_map(|it| Some((Family::CelPolicy(it.kind.as_str()?.into()), it.name.as_str()?)));
     let policies: Vec<_> = named.map(|(family, name)| context.project.definitions(&family, name)).collect();
-    let shape = |document: &&'a crate::model::Document| match &document.object {
+    let shape = |document: &&'a Document| match &document.object {
         Object::CelPolicy(policy) if policy.json_mode.is_default(false).is_yes() => {
             Matched::by_resources(context, &policy.constraints).with_all_workloads().shape()
         }

@@ -11,7 +11,7 @@ use crate::model::kyverno::{
     Body, Check, Condition, Conditions, ContextEntry, Exception, Foreach, Operator, Patch, Policy, Rule,
 };
 use crate::source::words::closest;
-use crate::source::{Edit, Fix, Safety, Severity, Text};
+use crate::source::{Edit, Fix, Safety, Severity, Span, Text};
 use crate::yaml::{self, Node, Value};
 
 #[derive(Clone)]
@@ -100,7 +100,7 @@ impl<'a> Variables<'a> {
         let reads_namespace =
             jmespath::field_path(&ast).is_some_and(|path| path == ["request", "object", "metadata", "namespace"]);
         if reads_namespace && self.is_cluster_scoped {
-            let span = typer.embedded.span(context, crate::source::Span::new(0, typer.text.len()));
+            let span = typer.embedded.span(context, Span::new(0, typer.text.len()));
             context
                 .report_as(
                     "unknown-path",
@@ -258,7 +258,7 @@ pub(super) fn pointer<'a>(context: &mut Context<'a>, path: &Node, root: &Shape<'
     let embedded = Embedded::new(path, 1);
     let (mut shape, mut at) = (root.clone(), 0);
     for key in text.split('/') {
-        let span = crate::source::Span::new(at, at + key.len());
+        let span = Span::new(at, at + key.len());
         at += key.len() + 1;
         shape = match shape.class() {
             _ if key.contains("{{") && shape.class() != Some(Class::List) => return Shape::default(),

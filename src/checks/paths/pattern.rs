@@ -5,7 +5,7 @@ use crate::checks::Context;
 use crate::lang::Glob;
 use crate::lang::pattern::{self, Anchor, Key, Term};
 use crate::source::words::closest;
-use crate::source::{Edit, Fix, Safety};
+use crate::source::{Edit, Fix, Safety, Span};
 use crate::yaml::{Entry, Node, Value};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -101,7 +101,7 @@ fn check_choice(context: &mut Context, node: &Node, shape: &Shape) {
 }
 
 /// Reports a value that nearly is one of those that a field can have. Others may come with a later release.
-pub fn report_unknown_choice(context: &mut Context, span: crate::source::Span, value: &str, choices: &[&str]) {
+pub fn report_unknown_choice(context: &mut Context, span: Span, value: &str, choices: &[&str]) {
     if let Some(meant) =
         closest(value, choices.iter().copied()).filter(|_| !choices.contains(&value) && !Glob::has_wildcard(value))
     {

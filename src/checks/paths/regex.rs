@@ -3,7 +3,6 @@
 use regex_syntax::ast::{self, ErrorKind};
 
 use crate::checks::Context;
-use crate::yaml::OffsetMap;
 
 /// Reports only the errors that RE2 shares with Rust's parser.
 pub fn check(context: &mut Context) {
@@ -31,7 +30,7 @@ pub fn check(context: &mut Context) {
                     || *error.kind() == ErrorKind::RepetitionMissing && error.pattern().starts_with(['*', '+'])
                     || *error.kind() == ErrorKind::ClassUnclosed && !error.pattern().contains(']')
             }) {
-                let span = OffsetMap::of_scalar(&expression.node, context.file().text()).span(span);
+                let span = context.span_in(&expression.node, span);
                 context.report_as(
                     "invalid-expression",
                     span,

@@ -10,6 +10,7 @@ use crate::model::gatekeeper::{Constraint, ConstraintTemplate, Rego};
 use crate::model::{Family, Object};
 use crate::source::words::closest;
 use crate::source::{Severity, Span, Spanned, Text};
+use crate::yaml::OffsetMap;
 
 fn input<'a>(object: &Shape<'a>, parameters: Shape<'a>) -> Shape<'a> {
     let review = request_with(object, &["_unstable", "namespaceObject"]);
@@ -178,7 +179,7 @@ pub fn check_constraint<'a>(context: &mut Context<'a>, constraint: &Constraint) 
         return;
     };
     let Ok(module) = rego::parse(text) else { return };
-    let in_template = |span| owner.locate(crate::yaml::OffsetMap::of_scalar(node, owner.file.text()).span(span));
+    let in_template = |span| owner.locate(OffsetMap::of_scalar(node, owner.file.text()).span(span));
 
     let object = Matched::by_constraint(context, constraint).shape();
     let (mut missing, mut found) = (Vec::new(), 0);

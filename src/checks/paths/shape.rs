@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::fmt;
 use std::rc::Rc;
 
-use crate::kube::{Schema, Type};
+use crate::kube::{Field, Schema, Type};
 use crate::source::Text;
 use crate::yaml::{Node, Value};
 
@@ -237,7 +237,7 @@ impl<'a> Shape<'a> {
                 return Some(format!("{path}{name}"));
             }
             // Volumes and the like have hundreds of fields, among which any short name would turn up by chance.
-            let leads_on = |field: &crate::kube::Field| {
+            let leads_on = |field: &Field| {
                 matches!(
                     field.name,
                     "spec" | "template" | "jobTemplate" | "metadata" | "containers" | "securityContext" | "change"

@@ -5,13 +5,14 @@ mod pattern_to_cel;
 use super::Context;
 use crate::kube::{Kind, Table};
 use crate::lang::cel::{Expr, ExprKind};
-use crate::model::Object;
 use crate::model::cel_policy::Flavor;
 use crate::model::expression::{Expression, Program};
 use crate::model::field::Field;
 use crate::model::kyverno::{Check, Policy, Rule, Validate};
 use crate::model::pod_security::{LABEL_PREFIX, Level};
+use crate::model::{Family, Object};
 use crate::scope::Scope;
+use crate::yaml::Node;
 
 const CARRY_OVER: &str =
     "a ValidatingAdmissionPolicy has no autogen, exceptions or skipped namespaces, so carry those over too";
@@ -70,7 +71,7 @@ pub fn replaceable_by_vap(context: &mut Context) {
 }
 
 /// The CEL for a pattern, if it is the same for each kind that the rule matches.
-fn translation(rule: &Rule, pattern: &crate::yaml::Node) -> Option<String> {
+fn translation(rule: &Rule, pattern: &Node) -> Option<String> {
     let mut translations = rule.matches.kinds().map(|selector| {
         let kind = Kind::built_in(selector.kind.as_str())
             .filter(|kind| selector.fits(kind) && selector.subresource.as_str().is_empty())?;
@@ -156,7 +157,7 @@ pub fn replaceable_by_psa(context: &mut Context) {
         }
         // Labels can't exempt a workload.
         let name = context.document.written_name();
-        if !context.project.references(&crate::model::Family::KyvernoPolicy, name).is_empty() {
+        if !context.project.references(&Family::KyvernoPolicy, name).is_empty() {
             continue;
         }
         let modes: &[&str] = if validate.enforcement.enforced(&policy.enforcement) == Scope::Nothing {

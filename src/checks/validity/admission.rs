@@ -7,6 +7,7 @@ use crate::lang::cel::{self, ExprKind};
 use crate::model::cel_policy::{Binding, CelPolicy, Flavor};
 use crate::model::field::Names;
 use crate::model::resources::{MatchResources, ResourceRule, split_resource};
+use crate::model::selector::Selector;
 use crate::model::webhook::WebhookConfiguration;
 use crate::yaml::Node;
 
@@ -147,7 +148,7 @@ pub fn binding(context: &mut Context, binding: &Binding) {
         require(context, reference, &["parameterNotFoundAction"]);
     }
     must_be(context, reference.get("name"), |name| !name.contains(['/', '%']), "a name without `/` or `%`");
-    selector(context, &crate::model::selector::Selector::read(reference.get("selector")), false);
+    selector(context, &Selector::read(reference.get("selector")), false);
 }
 
 pub fn webhooks(context: &mut Context, configuration: &WebhookConfiguration) {

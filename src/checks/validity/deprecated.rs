@@ -5,6 +5,7 @@ use crate::model::Object;
 use crate::model::kyverno::{Body, Form, Operator, Policy};
 use crate::source::words::and_list;
 use crate::source::{Edit, Fix, Safety, SourceFile, Span};
+use crate::yaml::Node;
 use crate::yaml::edit::{self, New};
 
 pub fn deprecated(context: &mut Context) {
@@ -86,7 +87,7 @@ fn legacy_policy(context: &mut Context, policy: &Policy, kind: Span) {
     }
 }
 
-fn old_operators(policy: &Policy) -> impl Iterator<Item = (&crate::yaml::Node, &'static str)> {
+fn old_operators(policy: &Policy) -> impl Iterator<Item = (&Node, &'static str)> {
     let conditions = policy.rules.iter().flat_map(|rule| rule.conditions()).flat_map(|conditions| conditions.iter());
     conditions.filter_map(|condition| match condition.operator.known()?.value {
         Operator::In => Some((condition.node.get("operator"), "AllIn")),

@@ -7,6 +7,7 @@ use crate::lang::{Glob, jmespath};
 use crate::model::kyverno::{
     AUTOGEN_ANNOTATION, Body, Conditions, Enforcement, Exception, Filter, Form, Match, Operator, Policy, Rule,
 };
+use crate::source::Span;
 use crate::source::words::closest;
 use crate::yaml::Node;
 
@@ -114,7 +115,7 @@ fn namespaced_filter(context: &mut Context, filter: &Filter) {
     }
 }
 
-fn wildcard(context: &mut Context, rule: &Rule, filter: &Filter, span: crate::source::Span, in_background: bool) {
+fn wildcard(context: &mut Context, rule: &Rule, filter: &Filter, span: Span, in_background: bool) {
     let is_beyond_metadata = |pattern: &&Node| pattern.entries().iter().any(|entry| entry.key.value != "metadata");
     let has_foreach = rule.validate().is_some_and(|it| is_given(it.node.get("foreach")));
     if in_background {
@@ -140,7 +141,7 @@ fn requester_variables(context: &mut Context, rule: &Node) {
     let mut first = None;
     rule.walk(&mut |node| {
         let text = node.as_str().unwrap_or_default();
-        let reads = |span: crate::source::Span| {
+        let reads = |span: Span| {
             REQUESTER.iter().any(|name| {
                 text[span.range()].match_indices(name).any(|(at, _)| !text[..span.start() + at].ends_with('.'))
             })

@@ -3,7 +3,7 @@
 use super::kyverno::{condition_keys, conditions};
 use super::{at_most_one, exactly_one, head, is_blank, is_given, one_of, refuse, require};
 use crate::checks::Context;
-use crate::kube::Kind;
+use crate::kube::{ApiVersion, Kind};
 use crate::lang::pattern::{Anchor, Key};
 use crate::model::kyverno::{Action, Body, Check, ContextEntry, Operator, Patch, Policy, Rule, Validate};
 use crate::model::pod_security::Level;
@@ -206,7 +206,7 @@ fn generate(context: &mut Context, node: &Node) {
         return;
     }
     require(context, node, &["apiVersion", "kind", "name"]);
-    let api_version = crate::kube::ApiVersion::parse(node.get("apiVersion").as_str().unwrap_or("?/?"));
+    let api_version = ApiVersion::parse(node.get("apiVersion").as_str().unwrap_or("?/?"));
     match node.get("kind").as_str().and_then(Kind::built_in).filter(|kind| kind.group == api_version.group) {
         Some(kind) if kind.namespaced => require(context, node, &["namespace"]),
         Some(_) if is_given(node.get("namespace")) => {

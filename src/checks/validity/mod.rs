@@ -11,6 +11,7 @@ use super::Context;
 use crate::kube::names::{is_dns_subdomain, is_label_value, is_qualified_name};
 use crate::lang::Glob;
 use crate::model::Object;
+use crate::model::field::Pair;
 use crate::model::selector::{Selector, SelectorOperator};
 use crate::source::words::{and_list, closest, code, or_list};
 use crate::source::{Finding, Span};
@@ -80,9 +81,7 @@ fn no_repeats(context: &mut Context, list: &Node, key: Option<&str>) {
 
 /// `with_globs` is for Kyverno, which does not check a selector that has wildcards.
 fn selector(context: &mut Context, selector: &Selector, with_globs: bool) {
-    let is_glob = |pair: &crate::model::field::Pair| {
-        Glob::has_wildcard(&pair.key) || pair.value.as_str().is_some_and(Glob::has_wildcard)
-    };
+    let is_glob = |pair: &Pair| Glob::has_wildcard(&pair.key) || pair.value.as_str().is_some_and(Glob::has_wildcard);
     if with_globs && selector.labels.iter().any(is_glob) {
         return;
     }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use crate::checks::Context;
 use crate::source::{Edit, Fix, Safety, Span};
-use crate::yaml::edit;
+use crate::yaml::{Node, Style, edit};
 
 pub fn duplicate_key(context: &mut Context) {
     let document = context.document;
@@ -37,10 +37,8 @@ pub fn stray_tag(context: &mut Context) {
     let (document, file) = (context.document, context.file());
     for &tag in &document.tree.tags {
         let rest = file.slice(Span::new(tag.start(), file.line_span(file.line_index(tag.start())).end())).trim_end();
-        let is_whole_value = |node: &crate::yaml::Node| {
-            node.span.end() == tag.start() + rest.len()
-                && node.style == crate::yaml::Style::Plain
-                && node.span.start() > tag.start()
+        let is_whole_value = |node: &Node| {
+            node.span.end() == tag.start() + rest.len() && node.style == Style::Plain && node.span.start() > tag.start()
         };
         let can_quote = !rest.contains(" #")
             && (rest.len() == tag.range().len() || document.root().any(&mut |node| is_whole_value(node)));

@@ -7,7 +7,7 @@ use gen_lsp_types::CompletionItemKind;
 use super::Candidate;
 use crate::checks::paths;
 use crate::lsp::workspace::{Subject, Workspace};
-use crate::source::{Edit, Location, Span};
+use crate::source::{Edit, Location, Span, Text};
 
 /// What may have to follow a half-typed name for its pattern or expression to parse.
 const ENDINGS: [&str; 7] = ["", ": x", "): x", ")", " }}", "))", " }}\""];
@@ -29,7 +29,7 @@ fn fields_at(subject: &Subject, offset: usize) -> Option<Vec<Candidate>> {
     let document = subject.documents.iter().find(|document| document.root().span.contains(Span::at(offset)))?;
     let reads = paths::reads(subject.view, document, subject.settings);
     let parent = &reads.iter().rfind(|read| read.is_at(&document.file, offset))?.parent;
-    let candidate = |name: &crate::source::Text| Candidate {
+    let candidate = |name: &Text| Candidate {
         text: name.to_string(),
         detail: parent.field(name).describe(),
         kind: CompletionItemKind::Field,
