@@ -9,7 +9,7 @@ use std::sync::Arc;
 use admitlint::kube::{Kind, Operation};
 use admitlint::model::Object;
 use admitlint::project::Manifest;
-use admitlint::scope::{Attribute, Bag, Request, Scope};
+use admitlint::scope::{Attribute, Bag, Request};
 use admitlint::source::SourceFile;
 use common::{Run, Sandbox};
 use fastrand::Rng;
@@ -89,9 +89,7 @@ fn a_rule_and_its_copies_match_the_requests_that_their_scopes_contain() {
         let document = policy(&format!("p{index}"), rule);
         let manifest = Manifest::sniff(Arc::new(SourceFile::new("a.json", document.to_string()))).unwrap();
         let Object::KyvernoPolicy(read) = &manifest.parsed().documents[0].object else { panic!("{document}") };
-        let rule = &read.rules[0];
-        let scope =
-            Scope::any(read.autogen.copies(rule).iter().map(|copy| copy.selected(rule)).chain([rule.selected()]));
+        let scope = read.selected_by(&read.rules[0]);
         expected.extend(
             requests
                 .iter()

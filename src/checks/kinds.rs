@@ -1,10 +1,10 @@
 //! Kinds and resources that no request ever names, judged by the built-in table and the repository's CRDs.
 
 use super::Context;
-use crate::kube::{Kind, Operation, Table};
+use crate::kube::{ApiVersion, Kind, Operation, Table};
 use crate::lang::Glob;
 use crate::model::Object;
-use crate::model::field::Names;
+use crate::model::field::{Names, literal};
 use crate::model::kyverno::KindSelector;
 use crate::model::resources::{ResourceRule, split_resource};
 use crate::source::words::{closest, code, or_list};
@@ -47,7 +47,7 @@ fn report(context: &mut Context, span: Span, fault: Fault) {
     let fix = fault.meant.as_ref().and_then(|meant| context.respelling(span, meant));
     let severity = if fault.is_certain { Severity::Error } else { Severity::Warning };
     context
-        .report(span, format!("{}, so this matches nothing", fault.message))
+        .report(span, format!("{}, so this names nothing", fault.message))
         .severity(severity)
         .suggest(fault.meant)
         .fix(fix);
@@ -234,6 +234,14 @@ pub fn unknown_kind(context: &mut Context) {
     for selector in context.kyverno_matches().into_iter().flat_map(|matching| matching.kinds()) {
         if let Some(fault) = selector_fault(context, selector) {
             report(context, selector.span, fault);
+        }
+    }
+    for generate in context.kyverno_rules().iter().map(|rule| rule.node.get("generate")) {
+        let (Some(version), Some(name)) = (literal(generate.get("apiVersion")), literal(generate.get("kind"))) else {
+            continue;
+        };
+        if let Some(fault) = judge(context, &name, &[ApiVersion::parse(&version).group], |kind| &kind.name) {
+            report(context, generate.get("kind").span, fault);
         }
     }
     for resources in context.match_resources() {

@@ -107,6 +107,7 @@ rules! {
         "exception-unknown-rule" Error => references::exception_unknown_rule,
         "exception-unknown-policy" Error => exceptions::effect::unknown_policy,
         "exception-misses-autogen-rule" Error => exceptions::effect::misses_autogen_rule,
+        "ineffective-exception" Warning => exceptions::effect::ineffective_exception,
         "exception-misses-pods" Warning => exceptions::effect::misses_pods,
         "mismatched-reference" Warning => counterparts::mismatched_reference,
         "policy-without-binding" Warning => references::policy_without_binding,

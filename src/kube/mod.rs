@@ -3,8 +3,10 @@
 mod kinds;
 pub mod names;
 mod openapi;
+mod quantity;
 mod schema;
 
 pub use kinds::{ApiVersion, Kind, Operation, POD_CONTROLLERS, Subresource, WORKLOAD_KINDS, pod_template_path};
 pub use openapi::TableWriter;
+pub use quantity::approximate_quantity;
 pub use schema::{Field, Schema, Table, Type};

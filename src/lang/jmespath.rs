@@ -72,6 +72,14 @@ pub fn field_path(ast: &Ast) -> Option<Vec<&str>> {
     }
 }
 
+/// Whether the result is that of `length()`.
+pub fn is_length(ast: &Ast) -> bool {
+    match ast {
+        Ast::Subexpr { rhs, .. } => is_length(rhs),
+        _ => matches!(ast, Ast::Function { name, .. } if name == "length"),
+    }
+}
+
 /// The left side of `path || 'literal'` with that literal, or else the whole expression.
 pub fn without_default(ast: &Ast) -> (&Ast, Option<&serde_json::Value>) {
     match ast {

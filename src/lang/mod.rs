@@ -10,6 +10,9 @@ pub use glob::Glob;
 
 use crate::source::Span;
 
+/// What the `op` of a JSON patch can be.
+pub const PATCH_OPERATIONS: [&str; 6] = ["add", "remove", "replace", "move", "copy", "test"];
+
 /// The longest expression that is parsed, in bytes. CEL's own limit is the same number of characters.
 pub const MAX_EXPRESSION_BYTES: usize = 100_000;
 

@@ -45,6 +45,8 @@ pub struct Reference {
     /// The variable that is given its value, or with `some … in` each of its members.
     pub assigned_to: Option<Text>,
     pub is_negated: bool,
+    /// It is the first argument of `object.get`.
+    pub is_looked_into: bool,
     /// The text that follows it on its line.
     pub followed_by: Span,
 }
@@ -149,9 +151,14 @@ pub fn parse(text: &str) -> Result<Module, SyntaxError> {
             Kind::Word if token.depth == 0 && (token.starts_line || before(1) == "default") => {
                 module.heads.push(head(&tokens, index))
             }
-            Kind::Word if before(1) != "." && before(1) != "package" && matches!(text_at(index + 1), "." | "[") => {
+            Kind::Word
+                if !matches!(before(1), "." | "with")
+                    && before(1) != "package"
+                    && matches!(text_at(index + 1), "." | "[") =>
+            {
                 let mut found = reference(text, &tokens, index, module.heads.len());
                 found.is_negated = before(1) == "not";
+                found.is_looked_into = [4, 3, 2, 1].map(before) == ["object", ".", "get", "("];
                 let is_whole_value =
                     text[found.followed_by.range()].trim().trim_end_matches([';', '}', ']', ' ']).is_empty();
                 match (before(3), before(1)) {
@@ -199,6 +206,7 @@ fn reference(text: &str, tokens: &[Token], first: usize, rule: usize) -> Referen
         rule,
         assigned_to: None,
         is_negated: false,
+        is_looked_into: false,
         followed_by,
     }
 }

@@ -191,7 +191,7 @@ impl Object {
                 _ => return None,
             },
             ("templates.gatekeeper.sh", "ConstraintTemplate") => {
-                Object::ConstraintTemplate(ConstraintTemplate::read(spec).into())
+                Object::ConstraintTemplate(ConstraintTemplate::read(spec, &header.version).into())
             }
             ("constraints.gatekeeper.sh", _) => Object::Constraint(Constraint::read(spec).into()),
             ("config.gatekeeper.sh", "Config") | ("syncset.gatekeeper.sh", "SyncSet") => {

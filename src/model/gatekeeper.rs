@@ -16,6 +16,8 @@ pub struct ConstraintTemplate {
     /// The kind of its constraints.
     pub kind: Field<Text>,
     parameters: OnceLock<Table>,
+    /// A legacy schema keeps the fields that it does not list.
+    is_legacy: bool,
     pub rego: Option<Rego>,
     pub cel: Option<TemplateCel>,
 }
@@ -34,7 +36,7 @@ pub struct TemplateCel {
 }
 
 impl ConstraintTemplate {
-    pub fn read(spec: &Node) -> ConstraintTemplate {
+    pub fn read(spec: &Node, version: &str) -> ConstraintTemplate {
         let target = spec.get("targets").items().first().unwrap_or(spec.get("targets"));
         let source = |engine| {
             let mut code = target.get("code").items().iter();
@@ -49,6 +51,9 @@ impl ConstraintTemplate {
             spec: spec.clone(),
             kind: Field::name(spec.at("crd.spec.names.kind")),
             parameters: OnceLock::new(),
+            is_legacy: Field::read(spec.at("crd.spec.validation.legacySchema"), Node::as_bool)
+                .or_default(version != "v1")
+                != Some(false),
             rego: (!target.get("rego").is_absent()).then_some(target).or(source("Rego")).map(rego),
             cel: source("K8sNativeValidation").map(|source| TemplateCel {
                 conditions: List::maps(source.get("matchConditions"), Named::read),
@@ -59,10 +64,8 @@ impl ConstraintTemplate {
 
     /// The schema of its constraints' parameters, where they are held to one.
     pub fn parameters_schema(&self) -> Option<Schema<'_>> {
-        let validation = self.spec.at("crd.spec.validation");
-        let schema = validation.get("openAPIV3Schema");
-        // A legacy schema keeps unknown fields, and shows itself by lacking the type that a structural one must have.
-        if validation.get("legacySchema").as_bool() == Some(true) || schema.get("type").as_str() != Some("object") {
+        let schema = self.spec.at("crd.spec.validation.openAPIV3Schema");
+        if self.is_legacy || schema.get("type").as_str() != Some("object") {
             return None;
         }
         let table = self.parameters.get_or_init(|| {

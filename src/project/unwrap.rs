@@ -79,13 +79,13 @@ impl Unwrapper<'_> {
     }
 
     fn add(&mut self, document: Document) {
-        let partial = is_assertion(&document).then(|| document.with_root(opened(document.root()), true)).flatten();
+        let partial = looks_partial(&document).then(|| document.with_root(opened(document.root()), true)).flatten();
         self.parsed.documents.push(Arc::new(partial.unwrap_or(document)));
     }
 }
 
-/// Whether a document's own look shows that a test compares it with an object, and never applies it.
-fn is_assertion(document: &Document) -> bool {
+/// Whether a document's own look shows that it is an assertion or a patch, and is never applied as it is.
+fn looks_partial(document: &Document) -> bool {
     let root = document.root();
     let body = match document.object {
         Object::KyvernoPolicy(_) => root.at("spec.rules"),
@@ -101,7 +101,11 @@ fn is_assertion(document: &Document) -> bool {
     // KUTTL's `01-assert.yaml` and `02-errors.yaml`.
     let stem = document.file.path().file_stem().and_then(|stem| stem.to_str()).unwrap_or_default();
     let step = stem.split_once('-').filter(|(number, _)| number.parse::<u32>().is_ok()).map(|(_, step)| step);
+    let lacks_matching = |item: &Node| item.get("match").is_absent() && item.get("clientConfig").is_absent();
+    // A patch that is commented out of its kustomization, as Kubebuilder leaves them.
+    let is_loose_patch = stem.contains("patch") && (is_empty || body.items().iter().any(lacks_matching));
     is_empty && root.entry("status").is_some()
+        || is_loose_patch
         || has_expression
         || step.is_some_and(|step| step == "errors" || step.starts_with("assert"))
 }

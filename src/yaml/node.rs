@@ -151,6 +151,11 @@ impl Node {
         !self.is_absent() && !self.is_unknown()
     }
 
+    /// Whether this is a map of nothing but empty maps, as Go prints a struct that is not set.
+    pub fn is_hollow(&self) -> bool {
+        self.is_map() && !self.open && self.children().all(Node::is_hollow)
+    }
+
     pub fn is_map(&self) -> bool {
         matches!(self.value, Value::Map(_))
     }

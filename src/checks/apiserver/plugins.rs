@@ -22,6 +22,13 @@ const PLUGINS: [(&str, bool, bool); 10] = [
     ("PodNodeSelector", false, true),
     ("PodTolerationRestriction", false, true),
 ];
+/// Common plugins that take no settings.
+#[rustfmt::skip]
+const PLAIN_PLUGINS: [&str; 12] = [
+    "NodeRestriction", "AlwaysPullImages", "DenyServiceExternalIPs", "NamespaceLifecycle", "LimitRanger", "ServiceAccount",
+    "DefaultStorageClass", "DefaultTolerationSeconds", "OwnerReferencesPermissionEnforcement", "ExtendedResourceToleration",
+    "NamespaceExists", "PodSecurityPolicy",
+];
 const CONFIG_FLAG: &str = "admission-control-config-file";
 
 pub fn ineffective_plugin(context: &mut Context) {
@@ -83,6 +90,27 @@ fn flags(context: &mut Context, server: &ApiServer) {
         context
             .report(path.span, "this file is not mounted into the API server's container, so it fails to start")
             .help("mount its folder");
+    }
+    for flag in
+        ["enable-admission-plugins", "disable-admission-plugins"].into_iter().flat_map(|flag| server.values(flag))
+    {
+        let known = || PLUGINS.iter().map(|(name, ..)| *name).chain(PLAIN_PLUGINS);
+        for name in flag.split(',').map(str::trim).filter(|name| known().all(|it| it != *name)) {
+            if let Some(meant) = closest(name, known()) {
+                context
+                    .report(flag.span, format!("there is no plugin `{name}`, so the API server fails to start"))
+                    .suggest(Some(meant));
+            }
+        }
+    }
+    for flag in server.values("disable-admission-plugins") {
+        if let Some(name) = flag
+            .split(',')
+            .map(str::trim)
+            .find(|name| !name.is_empty() && listed("enable-admission-plugins", name).is_some())
+        {
+            context.report(flag.span, format!("{name} is both enabled and disabled, so the API server fails to start"));
+        }
     }
     for (name, is_on_by_default, needs_nothing) in PLUGINS {
         let enabled = listed("enable-admission-plugins", name);

@@ -4,7 +4,7 @@ use crate::checks::Context;
 use crate::checks::references::policies_of;
 use crate::kube::POD_CONTROLLERS;
 use crate::lang::Glob;
-use crate::model::kyverno::{ExceptionEntry, Form, Policy, Rule};
+use crate::model::kyverno::{Check, ExceptionEntry, Form, Policy, Rule, copy_names};
 use crate::model::{Family, Object};
 use crate::source::words::{and_list, code};
 use crate::source::{Fix, Safety, Severity};
@@ -100,6 +100,48 @@ pub fn misses_pods(context: &mut Context) {
                 )
                 .suggest(Some(format!("{}*", name.value)));
         }
+    }
+}
+
+pub fn ineffective_exception(context: &mut Context) {
+    let Object::Exception(exception) = &context.document.object else { return };
+    let entries = exception.entries.iter().map(|entry| (entry, policies_of(context, entry)));
+    let entries: Vec<_> = entries.collect();
+    let named = || {
+        entries.iter().flat_map(|(entry, copies)| {
+            let rules = copies
+                .iter()
+                .flat_map(|(document, policy)| policy.rules.iter().map(move |rule| (*document, *policy, rule)));
+            let is_named = |name: &str| {
+                copy_names(name).iter().map(|it| it.as_str()).chain([name]).any(|it| !entry.names_rule(it).is_no())
+            };
+            rules.filter(move |(.., rule)| rule.name.as_str().is_none_or(is_named))
+        })
+    };
+    let is_all_here = exception.entries.complete
+        && entries.iter().all(|(_, copies)| !copies.is_empty() && copies.iter().all(|(_, it)| it.rules.complete));
+    let Some((document, _, first)) = named().next().filter(|_| is_all_here) else { return };
+    let is_apart = |(_, policy, rule): (_, &Policy, &Rule)| {
+        policy.selected_by(rule).intersect(exception.scope.clone()).is_empty().is_yes()
+    };
+    if named().all(is_apart) && exception.scope.is_empty().is_no() {
+        context
+            .report(
+                exception.matches.key_span,
+                "the rules that this exception names match nothing that it matches, so it exempts nothing",
+            )
+            .related(document.locate(first.matches.key_span), "what the rule matches");
+    } else if !exception.pod_security.is_empty()
+        && named().all(|(.., rule)| {
+            rule.validate().is_some_and(|it| !matches!(it.check, Check::PodSecurity(_) | Check::Unread))
+        })
+    {
+        context
+            .report(
+                exception.spec.key_span("podSecurity"),
+                "these are no `podSecurity` rules, so Kyverno passes over the controls and waives the rules whole",
+            )
+            .related(document.locate(first.node.key_span("validate")), "this rule");
     }
 }
 

@@ -146,8 +146,11 @@ pub fn unchecked_requests(context: &mut Context) {
             "`kubectl scale` and autoscalers change `replicas`",
         );
     }
-    let is_create_only =
-        !resources.rules.is_empty() && resources.rules.iter().all(|rule| rule.operations.texts().eq(["CREATE"]));
+    let is_create_only = !resources.rules.is_empty()
+        && resources
+            .rules
+            .iter()
+            .all(|rule| rule.operations.texts().eq(["CREATE"]) && !rule.resources.texts().any(|it| it.contains('/')));
     let matched = Matched::by_resources(context, resources);
     let is_mutable =
         matched.kinds.iter().any(|kind| kind.name != "Pod" && kind.name != "Job" && kind.operations.len() > 1);

@@ -33,9 +33,12 @@ pub fn plan_gap(context: &mut Context) {
                 .collect()
         };
         let text = file.slice(part);
+        // Beside a read of `after`, the test is there to pass over destroys.
+        let guards_after = all("after").next().is_some() && !text.contains("[0]");
         for span in all("actions").filter(|span| {
             ["==[delete]", "!=[delete]", "[0]==delete", "[0]!=delete"].iter().any(|test| rest(*span).starts_with(test))
                 && !text.contains("create")
+                && !guards_after
         }) {
             context
                 .report(span, "a replacement has both `delete` and `create` in its actions, and passes this")
@@ -66,15 +69,17 @@ pub fn plan_gap(context: &mut Context) {
                 .report(span, "this leaves out the resources of child modules")
                 .help("read `resource_changes`, which lists them all");
         }
-        let is_guarded = all("actions").next().is_some()
-            || all("after").any(|span| !rest(span).starts_with(['.', ':']))
-            || text.contains("?after")
-            || text.contains("has(");
-        let descends = |span: &Span| rest(*span).starts_with(if is_json_mode { '.' } else { ':' });
-        if let Some(span) = all("after").find(descends).filter(|_| !is_guarded) {
-            context
-                .report(span, "`after` is null for a resource that is destroyed, so this fails on every destroy")
-                .help("leave out the changes whose `after` is null");
+        for (side, action) in [("after", "destroy"), ("before", "create")] {
+            let is_guarded = all("actions").next().is_some()
+                || all(side).any(|span| !rest(span).starts_with(['.', ':']))
+                || text.contains(&format!("?{side}"))
+                || text.contains("has(");
+            let descends = |span: &Span| rest(*span).starts_with(if is_json_mode { '.' } else { ':' });
+            if let Some(span) = all(side).find(descends).filter(|_| !is_guarded) {
+                context
+                    .report(span, format!("`{side}` is null on a {action}, so this fails for every plan that has one"))
+                    .help(format!("leave out the changes whose `{side}` is null"));
+            }
         }
         let requires = |span: &Span| {
             let after = rest(*span);

@@ -1,5 +1,6 @@
 //! Conditions that come out the same whatever the object is.
 
+use super::bounds::{Bound, always_any, never_all};
 use crate::checks::Context;
 use crate::lang::cel::{BinaryOperator, Expr, ExprKind, Literal};
 use crate::lang::{Glob, jmespath};
@@ -36,7 +37,44 @@ fn equality(condition: &Condition, wanted: Operator) -> Option<(&str, &str)> {
         .filter(|_| condition.operator.known().is_some_and(|it| it.value == wanted))
 }
 
+/// The key of an ordering against a plain number, and its bound.
+fn ordering(condition: &Condition) -> Option<(&str, Bound)> {
+    let operator = condition
+        .node
+        .get("operator")
+        .as_str()
+        .filter(|it| it.starts_with("GreaterThan") || it.starts_with("LessThan"))?;
+    let bound = Bound {
+        is_lower: operator.starts_with('G'),
+        is_strict: !operator.ends_with("Equals"),
+        limit: condition.value.as_int()? as f64,
+    };
+    Some((jmespath::sole_variable(condition.key.as_str()?)?, bound))
+}
+
+/// Whether the bounds on some one value meet a test.
+fn on_one_value<K: std::hash::Hash + Eq>(bounds: impl Iterator<Item = (K, Bound)>, test: fn(&[Bound]) -> bool) -> bool {
+    let mut by_value: std::collections::HashMap<K, Vec<Bound>> = Default::default();
+    bounds.for_each(|(key, bound)| by_value.entry(key).or_default().push(bound));
+    by_value.values().any(|bounds| test(bounds))
+}
+
 fn contradictions(context: &mut Context, conditions: &Conditions) {
+    if on_one_value(conditions.all.iter().filter_map(ordering), never_all) {
+        context.report(conditions.all.span, "no number meets all these conditions").help("list them under `any`");
+    }
+    if let Some(any) = conditions.any.as_ref().filter(|any| on_one_value(any.iter().filter_map(ordering), always_any)) {
+        context.report(any.span, "every number meets one of these conditions").help("list them under `all`");
+    }
+    let is_on_length = |key: &str| jmespath::parse(key).is_ok_and(|ast| jmespath::is_length(&ast));
+    for condition in conditions
+        .iter()
+        .filter(|it| ordering(it).is_some_and(|(key, bound)| bound.for_counts().is_some() && is_on_length(key)))
+    {
+        context
+            .report(condition.value.span, "a length is never negative, so this condition is the same for every object")
+            .severity(Severity::Warning);
+    }
     let lists = [
         (Some(&conditions.all), Operator::Equals, "never all hold", "any"),
         (conditions.any.as_ref(), Operator::NotEquals, "always hold for one of them", "all"),
@@ -71,8 +109,9 @@ fn never_denies(context: &mut Context, rule: &Rule, conditions: &Conditions) {
     if is_explained || denying.tests().is_empty() && denying != Scope::Nothing {
         return;
     }
-    let matched = rule.selected().intersect(rule.preconditions_scope());
-    if matched.is_empty().is_no() && matched.intersect(denying.clone()).is_empty().is_yes() {
+    let selected = context.kyverno_policy().map_or(Scope::Unknown, |policy| policy.selected_by(rule));
+    let matched = selected.intersect(rule.preconditions_scope());
+    if matched.clone().intersect(denying.clone()).is_empty().is_yes() && matched.is_empty().is_no() {
         let is_by_operation = denying.tests().iter().any(|test| matches!(test, Test::Is(Attribute::Operation, _)));
         let mut operations =
             rule.matches.filters.iter().map(|filter| &filter.operations).filter(|it| is_by_operation && !it.is_empty());
@@ -98,12 +137,58 @@ fn constant(part: &Expr, whole: &Expr) -> Option<(Span, &'static str)> {
                 "a count of signatures is never negative, so this holds for unsigned images too",
             ))
         }
+        ExprKind::And(operands) if on_one_value(operands.iter().filter_map(cel_ordering), never_all) => {
+            Some((part.span, "no number meets all of this, so it is never true"))
+        }
+        ExprKind::Or(operands) if on_one_value(operands.iter().filter_map(cel_ordering), always_any) => {
+            Some((part.span, "every number meets a part of this, so it is always true"))
+        }
+        ExprKind::Or(operands) if operands.windows(2).any(|pair| is_inverted_guard(&pair[0], &pair[1])) => Some((
+            part.span,
+            "this reads the field only where `has()` has found it absent, so it passes whenever the field is set",
+        )),
+        ExprKind::Binary { operator: BinaryOperator::Equal | BinaryOperator::NotEqual, left, right }
+            if left.path().is_some() && left.path() == right.path() =>
+        {
+            Some((part.span, "this compares a value with itself"))
+        }
         ExprKind::And(operands) => differ(operands, BinaryOperator::Equal)
             .then_some((part.span, "one value can't equal two different ones, so this is never true")),
         ExprKind::Or(operands) => differ(operands, BinaryOperator::NotEqual)
             .then_some((part.span, "a value always differs from one of two others, so this is always true")),
         _ => None,
     }
+}
+
+fn cel_ordering(expression: &Expr) -> Option<(Vec<&str>, Bound)> {
+    use BinaryOperator::{Greater, GreaterOrEqual, Less, LessOrEqual};
+    let ExprKind::Binary { operator: operator @ (Greater | GreaterOrEqual | Less | LessOrEqual), left, right } =
+        &expression.kind
+    else {
+        return None;
+    };
+    let ExprKind::Literal(Literal::Int(limit)) = right.kind else { return None };
+    Some((
+        left.path()?,
+        Bound {
+            is_lower: matches!(operator, Greater | GreaterOrEqual),
+            is_strict: matches!(operator, Greater | Less),
+            limit: limit as f64,
+        },
+    ))
+}
+
+/// `has(a.b) || a.b < 5`.
+fn is_inverted_guard(guard: &Expr, test: &Expr) -> bool {
+    let (ExprKind::Call { target: None, function, arguments }, ExprKind::Binary { left, .. }) =
+        (&guard.kind, &test.kind)
+    else {
+        return false;
+    };
+    function.value == "has"
+        && !left.is_optional()
+        && left.path().is_some()
+        && arguments.first().and_then(Expr::path) == left.path()
 }
 
 /// Whether two operands compare the same path with different strings.

@@ -4,7 +4,7 @@ use crate::kube::names::{NAMESPACE_NAME_LABEL, is_dns_label};
 use crate::kube::{Kind, Table};
 use crate::lang::Glob;
 use crate::model::field::Names;
-use crate::model::kyverno::{Form, Match, Rule, Side};
+use crate::model::kyverno::{Check, Form, Match, Policy, Rule, Side};
 use crate::model::resources::{MatchResources, split_resource};
 use crate::model::selector::{Labelled, Selector};
 use crate::model::{Family, Object};
@@ -22,7 +22,7 @@ pub fn never_matches(context: &mut Context) {
     }
     let document = context.document;
     match &document.object {
-        Object::KyvernoPolicy(policy) => policy.rules.iter().for_each(|it| rule(context, it)),
+        Object::KyvernoPolicy(policy) => policy.rules.iter().for_each(|it| rule(context, policy, it)),
         Object::Exception(exception) if exception.matches.node.is_map() && is_empty(&exception.scope) => {
             all_for_any(context, &exception.matches, "this exception matches no request, so it exempts nothing");
         }
@@ -35,7 +35,20 @@ pub fn never_matches(context: &mut Context) {
                 .help("join alternatives with `||` in one condition");
         }
         Object::CelPolicy(policy) if policy.runs_at_admission().is_yes() => {
-            resources(context, &policy.constraints, policy.conditions.conditions_scope(), policy.conditions.span)
+            {
+                // The copies for controllers have other kinds, which a condition may ask for.
+                let on_kind = |test: &Test| {
+                    (matches!(test, Test::Is(Attribute::Kind | Attribute::Resource | Attribute::Group, _))
+                        && !policy.has_autogen().is_no())
+                    .then_some(Scope::Unknown)
+                };
+                resources(
+                    context,
+                    &policy.constraints,
+                    policy.conditions.conditions_scope().replace(&on_kind),
+                    policy.conditions.span,
+                )
+            }
         }
         Object::Webhooks(configuration) => {
             for webhook in configuration.webhooks.iter() {
@@ -92,7 +105,7 @@ fn all_for_any(context: &mut Context, matching: &Match, message: &str) {
     }
 }
 
-fn rule(context: &mut Context, rule: &Rule) {
+fn rule(context: &mut Context, policy: &Policy, rule: &Rule) {
     let (matched, excluded) = (rule.matches.scope(Side::Policy), rule.excludes.scope(Side::Policy));
     let has_exclude =
         !rule.excludes.filters.is_empty() && !rule.excludes.filters.iter().all(|filter| filter.is_blank());
@@ -107,12 +120,30 @@ fn rule(context: &mut Context, rule: &Rule) {
             .related(place, "what it matches");
     } else if has_exclude && is_empty(&excluded) {
         all_for_any(context, &rule.excludes, "no request meets this `exclude`, so it excludes nothing");
-    } else if !rule.preconditions.node.is_absent() && is_empty(&selected().intersect(rule.preconditions_scope())) {
+    } else if !rule.preconditions.node.is_absent()
+        && is_empty(&rule.selected().intersect(rule.preconditions_scope()))
+        && is_empty(&policy.selected_by(rule).intersect(rule.preconditions_scope()))
+    {
         context.report(
             rule.node.key_span("preconditions"),
             "no request that the rule matches meets these preconditions, so it never runs",
         );
+    } else if is_only_on_delete(rule) {
+        context
+            .report(rule.matches.key_span, "a pattern gives no result on DELETE, which is all that this rule matches")
+            .help("use `deny`");
     }
+}
+
+fn is_only_on_delete(rule: &Rule) -> bool {
+    let is_pattern = rule
+        .validate()
+        .is_some_and(|it| matches!(it.check, Check::Pattern(_) | Check::AnyPattern(_) | Check::PodSecurity(_)));
+    let filters = &rule.matches.filters;
+    is_pattern
+        && filters.complete
+        && !filters.is_empty()
+        && filters.iter().all(|it| it.operations.complete && it.operations.texts().eq(["DELETE"]))
 }
 
 fn resources(context: &mut Context, resources: &MatchResources, conditions: Scope, conditions_span: Span) {
@@ -250,6 +281,19 @@ pub fn ineffective_selector(context: &mut Context) {
         }
     }
     for filter in context.kyverno_rules().iter().flat_map(Rule::filters) {
+        let is_outside_namespaces =
+            |kind: &str| Kind::built_in(kind).is_some_and(|it| !it.namespaced && !it.is_namespace());
+        if filter.kinds.complete
+            && !filter.kinds.is_empty()
+            && filter.kinds.iter().all(|kind| is_outside_namespaces(kind.kind.as_str()))
+            && !filter.namespaces.is_empty()
+            && filter.namespaces.holds("*").is_no()
+        {
+            context.report(
+                filter.namespaces.span,
+                "these kinds are cluster-scoped, so they are in none of these namespaces",
+            );
+        }
         if !filter.namespace_selector.is_unset()
             && filter.namespace_selector.node.is_map()
             && !filter.kinds.is_empty()

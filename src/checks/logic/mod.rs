@@ -1,5 +1,6 @@
 //! Rules that can never match, never fail or never pass.
 
+mod bounds;
 pub mod conditions;
 pub mod matching;
 pub mod patterns;

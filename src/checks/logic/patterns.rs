@@ -1,6 +1,8 @@
 //! Patterns that Kyverno reads otherwise than they look.
 
+use super::bounds::{Bound, always_any, never_all};
 use crate::checks::Context;
+use crate::kube::approximate_quantity;
 use crate::lang::Glob;
 use crate::lang::pattern::{self, Anchor, Key, Term};
 use crate::model::kyverno::{Check, Operator, Rule};
@@ -90,10 +92,14 @@ fn value(context: &mut Context, entry: &Entry, key: Key, parent: Option<Key>) {
             .help("write `?*` to ask for at least one character")
             .fix(Fix::of(Safety::Unsafe, "write `?*`", [edit::replace_text(node, "?*")]));
     }
-    if !text.contains(['|', '&']) {
+    if !text.contains(['|', '&', '<', '>', '^']) {
         return;
     }
     let alternatives = pattern::alternatives(text);
+    if let Some((message, help)) = misreading(&alternatives) {
+        context.report(node.span, message).help(help);
+        return;
+    }
     let negated: Vec<&str> = alternatives
         .iter()
         .filter_map(|terms| if let [Term::IsNot(it)] = terms[..] { Some(it) } else { None })
@@ -123,6 +129,41 @@ fn value(context: &mut Context, entry: &Entry, key: Key, parent: Option<Key>) {
         .as_ref()
         .and_then(|it| Fix::of(Safety::Unsafe, format!("write `{it}`"), [edit::replace_text(node, it)]));
     context.report(node.span, message).suggest(swapped).fix(fix);
+}
+
+/// The bound of `>5` or `<=1Gi`. One in `m`, which may mean minutes, is left alone.
+fn bound(term: &Term) -> Option<Bound> {
+    let Term::Compares(text) = term else { return None };
+    let limit = text.strip_prefix(['<', '>'])?.trim_start_matches('=').trim();
+    Some(Bound {
+        is_lower: text.starts_with('>'),
+        is_strict: !text.contains('='),
+        limit: approximate_quantity(limit).filter(|_| !limit.ends_with('m'))?,
+    })
+}
+
+fn misreading(alternatives: &[Vec<Term>]) -> Option<(&'static str, &'static str)> {
+    let lone = || alternatives.iter().filter_map(|terms| if let [only] = &terms[..] { Some(only) } else { None });
+    let has = |test: fn(&Term) -> bool| alternatives.iter().flatten().any(test);
+    if has(
+        |term| matches!(term, Term::Is(it) | Term::IsNot(it) if it.starts_with('^') && (it.ends_with('$') || it.contains(['[', '*']))),
+    ) {
+        Some((
+            "a pattern is a glob, so this regular expression is taken letter by letter",
+            "use `regex_match` in a `deny` condition",
+        ))
+    } else if has(
+        |term| matches!(term, Term::Compares(it) if it.starts_with(['<', '>']) && it.ends_with(['B', 'b', 'K']) && it.contains(|digit: char| digit.is_ascii_digit())),
+    ) {
+        Some(("this limit is no quantity, so nothing is within it", "the units are such as `M`, `Mi`, `G` and `Gi`"))
+    } else if alternatives.iter().all(|terms| never_all(&terms.iter().filter_map(bound).collect::<Vec<_>>())) {
+        Some(("no number is within these limits, so this never passes", "join them with `|`, or swap the limits"))
+    } else if always_any(&lone().filter_map(bound).collect::<Vec<_>>()) {
+        Some(("every number is within one of these limits, so this always passes", "join them with `&`"))
+    } else {
+        (alternatives.len() > 1 && lone().any(|term| *term == Term::Is("*")))
+            .then_some(("`*` fits every value, so the other alternatives make no difference", "remove it"))
+    }
 }
 
 /// Whether a pattern demands something of a value, beyond the maps on the way to it.

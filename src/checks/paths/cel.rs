@@ -3,8 +3,9 @@
 use std::collections::HashSet;
 
 use super::cel_functions::{self, COMPREHENSIONS, KYVERNO_NAMES, NAMESPACES};
-use super::{Class, Embedded, Shape, step};
+use super::{Class, Embedded, Shape, literals, step};
 use crate::checks::Context;
+use crate::lang::PATCH_OPERATIONS;
 use crate::lang::cel::{BinaryOperator, Expr, ExprKind, Literal};
 use crate::source::words::{closest, count};
 use crate::source::{Finding, Severity, Span, Spanned, Text};
@@ -140,8 +141,13 @@ impl<'a> Typer<'_, 'a> {
             (missing.rule, missing.severity) = ("invalid-expression".into(), Severity::Error);
             missing.message = format!("the request has no field `{name}`, so the expression is refused");
         }
-        if let Some((severity, outcome)) = self.environment.on_error.filter(|_| may_be_absent && !whole.is_optional())
-            && self.environment.guarded.insert(field.value.clone())
+        if let Some((severity, outcome)) = self.environment.on_error.filter(|_| {
+            may_be_absent
+                && !whole.is_optional()
+                && whole
+                    .path()
+                    .is_none_or(|path| path[0] != "params" && path != ["namespaceObject", "metadata", "labels"])
+        }) && self.environment.guarded.insert(field.value.clone())
             && !self.is_just_reported(operand)
         {
             self.report(
@@ -191,6 +197,17 @@ impl<'a> Typer<'_, 'a> {
             _ => {}
         }
         let shapes: Vec<Shape> = arguments.iter().map(|argument| self.shape(argument)).collect();
+        if let Some((span, text)) = arguments
+            .first()
+            .and_then(|it| Some((it.span, it.as_string()?)))
+            .filter(|_| target.is_some() || name != "matches")
+        {
+            if let Some(fault) = literals::fault(name, text) {
+                self.report("invalid-expression", span, fault);
+            } else if matches!(name, "startsWith" | "endsWith") {
+                self.check_glob(target, span, text);
+            }
+        }
         if matches!(name, "startsWith" | "endsWith" | "matches" | "contains") && library.is_none() {
             if let Some(class) = receiver.class().filter(|class| *class != Class::String) {
                 let finding = self.report(
@@ -208,6 +225,22 @@ impl<'a> Typer<'_, 'a> {
             ("dyn", _) => shapes.into_iter().next().unwrap_or_default(),
             ("orValue", [default]) if is_empty_literal(default) || shapes[0].class() == receiver.class() => receiver,
             _ => Shape::default(),
+        }
+    }
+
+    /// CEL compares letter by letter, and no name has a `*` in it.
+    fn check_glob(&mut self, subject: Option<&Expr>, span: Span, text: &str) {
+        // Parameters may hold patterns that the policy takes apart itself, so only the request's names count.
+        let is_name = |path: Vec<&str>| {
+            matches!(
+                path[..],
+                ["request", .., "namespace" | "username" | "name"]
+                    | ["object" | "oldObject" | "namespaceObject", "metadata", "name" | "namespace"]
+            )
+        };
+        if text.contains('*') && subject.and_then(Expr::path).is_some_and(is_name) {
+            self.report("type-mismatch", span, "CEL has no wildcards, so this looks for the `*` itself")
+                .help("use `startsWith` without it, or `matches`");
         }
     }
 
@@ -279,7 +312,18 @@ impl<'a> Typer<'_, 'a> {
     fn binary(&mut self, operator: BinaryOperator, left: &Expr, right: &Expr) -> Shape<'a> {
         use BinaryOperator::*;
         let (one, other, span) = (self.shape(left), self.shape(right), left.span.to(right.span));
+        if let Some(text) = right.as_string().filter(|_| matches!(operator, Equal | NotEqual)) {
+            self.check_glob(Some(left), right.span, text);
+        }
         match operator {
+            _ if left.is_optional() && matches!(&right.kind, ExprKind::Literal(it) if *it != Literal::Null) => {
+                self.report(
+                    "invalid-expression",
+                    span,
+                    "`.?` gives an optional, which can't be compared with a plain value, so the expression is refused",
+                )
+                .help("add `.orValue(…)`");
+            }
             Add if one.class() == Some(Class::List) => return Shape::either([one.item(), other.item()]).list(),
             Add | Subtract | Multiply | Divide | Remainder => return Shape::default(),
             In => {
@@ -294,6 +338,18 @@ impl<'a> Typer<'_, 'a> {
                         "the items of a list must have one type for the compiler, so the expression is refused",
                     )
                     .help("wrap the literals in `dyn()`");
+                }
+                if let (Some(sought), Some(held)) = (one.class(), other.item().class())
+                    && sought != held
+                {
+                    self.report(
+                        "type-mismatch",
+                        span,
+                        format!("this looks for {sought} in a list in which each item is {held}"),
+                    );
+                } else if let Some(value) = left.as_string().filter(|_| !other.item().choices().is_empty()) {
+                    let span = self.embedded.span(self.context, left.span);
+                    super::pattern::report_unknown_choice(self.context, span, value, &other.item().choices());
                 }
                 if let Some(key) =
                     left.as_string().filter(|_| other.class() == Some(Class::Map) && !other.is_free_map())
@@ -328,9 +384,30 @@ impl<'a> Typer<'_, 'a> {
         Shape::of_class(Class::Bool)
     }
 
+    fn object(&self) -> Option<Shape<'a>> {
+        self.environment.names.iter().find(|(name, _)| name == "object").map(|(_, shape)| shape.clone())
+    }
+
+    fn patch_field(&mut self, field: &str, value: &Expr) {
+        match (field, value.as_string()) {
+            ("op", Some(operation)) if !PATCH_OPERATIONS.contains(&operation) => {
+                self.report(
+                    "invalid-expression",
+                    value.span,
+                    format!("a JSON patch has no operation `{operation}`, so the mutation fails"),
+                );
+            }
+            ("path", Some(path)) if path != "/" && path.len() + 2 == value.span.range().len() => {
+                let embedded = Embedded::new(self.embedded.node, value.span.start() + 1);
+                super::pointer(self.context, &embedded, path, &self.object().unwrap_or_default());
+            }
+            _ => {}
+        }
+    }
+
     /// `Object.spec{…}`, whose name is a path into the object.
     fn structure(&mut self, name: &str, fields: &[(Spanned<Text>, Expr)]) -> Shape<'a> {
-        let object = self.environment.names.iter().find(|(name, _)| name == "object").map(|(_, shape)| shape.clone());
+        let object = self.object();
         let into = |shape: Shape<'a>, key| {
             Some(shape.field(key)).map(|it| if it.class() == Some(Class::List) { it.item() } else { it })
         };
@@ -339,10 +416,18 @@ impl<'a> Typer<'_, 'a> {
             .and_then(|path| path.split('.').skip(1).try_fold(object?, into))
             .unwrap_or_default();
         for (field, value) in fields {
-            self.shape(value);
-            if step(self.context, &parent, field, self.embedded.place(field.span)).0.is_atomic()
-                && self.environment.is_applied
-            {
+            let given = self.shape(value);
+            if name == "JSONPatch" {
+                self.patch_field(field, value);
+            }
+            let wanted = step(self.context, &parent, field, self.embedded.place(field.span)).0;
+            if let Some((given, wanted)) = given.class().zip(wanted.class()).filter(|(given, wanted)| given != wanted) {
+                self.report(
+                    "type-mismatch",
+                    value.span,
+                    format!("this is {given}, but the field is {wanted}, so the mutation fails"),
+                );
+            } else if wanted.is_atomic() && self.environment.is_applied {
                 self.report(
                     "risky-mutation",
                     field.span,

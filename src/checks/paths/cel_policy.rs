@@ -267,6 +267,12 @@ pub fn check_policy<'a>(context: &mut Context<'a>, policy: &'a CelPolicy) {
     further.extend(is_native.then_some("authorizer"));
     further.extend((!policy.spec.get("paramKind").is_absent()).then_some("params"));
     let mut environment = environment(&object, &further, !is_native);
+    let parameters = policy
+        .spec
+        .at("paramKind.kind")
+        .as_str()
+        .filter(|_| policy.spec.at("paramKind.apiVersion").as_str() == Some("v1"));
+    environment.names.extend(parameters.and_then(Schema::built_in).map(|schema| ("params".into(), Shape::of(schema))));
     let is_ignored = is_native && policy.failure_policy.or_default(FailurePolicy::Fail) == Some(FailurePolicy::Ignore);
     // A selector on a label is a test for it.
     let selector = &policy.constraints.object_selector;
@@ -276,7 +282,9 @@ pub fn check_policy<'a>(context: &mut Context<'a>, policy: &'a CelPolicy) {
         .map(|pair| pair.key.value.clone())
         .chain(selector.requirements.iter().filter_map(|it| it.key.as_str().map(Text::from)));
     environment.guarded.extend(selected.chain((!selector.is_unset()).then(|| "labels".into())));
-    environment.on_error = Some(if is_ignored { ADMITTED } else { DENIED });
+    let outcome =
+        if policy.runs_at_admission().is_yes() { DENIED } else { (Severity::Advice, "the check ends in an error") };
+    environment.on_error = Some(if is_ignored { ADMITTED } else { outcome });
     // Only the API server's validating policies keep their variables from the match conditions.
     if policy.flavor != Flavor::ValidatingAdmission {
         environment.names.push(("variables".into(), Shape::default()));

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Class, Embedded, Shape, step};
+use super::{Class, Embedded, Shape, literals, step};
 use crate::checks::Context;
 use crate::lang::jmespath::{self, Ast, Comparator};
 use crate::source::words::{closest, count};
@@ -77,6 +77,8 @@ impl Typer<'_, '_> {
         let mut of = |ast: &Ast, current: &Shape<'a>| self.shape(context, ast, current);
         match ast {
             Ast::Identity { .. } => current.clone(),
+            // No such field exists, so it gives the null that is meant.
+            Ast::Field { name, .. } if name == "null" => Shape::default(),
             Ast::Field { offset, name } => {
                 step(context, current, name, self.embedded.place(self.field_span(*offset, name))).0
             }
@@ -102,10 +104,7 @@ impl Typer<'_, '_> {
             }
             Ast::Index { .. } => current.item(),
             Ast::Slice { .. } => current.clone(),
-            Ast::ObjectValues { node, .. } => {
-                of(node, current);
-                Shape::of_class(Class::List)
-            }
+            Ast::ObjectValues { node, .. } => of(node, current).member().list(),
             Ast::MultiList { elements, .. } => {
                 Shape::either(elements.iter().map(|it| of(it, current)).collect::<Vec<_>>()).list()
             }
@@ -228,6 +227,28 @@ impl Typer<'_, '_> {
                     )
                     .suggest(meant);
             }
+        }
+        let literal = |index: usize| {
+            if let Some(Ast::Literal { value, .. }) = arguments.get(index) { value.as_str() } else { None }
+        };
+        let first_class = shapes.first().and_then(Shape::class);
+        let fault = match name {
+            "to_upper" | "to_lower" | "starts_with" | "ends_with" | "split" | "trim" | "replace_all"
+                if first_class.is_some_and(|it| it != Class::String) =>
+            {
+                Some(format!("`{name}` takes a string, so the rule ends in an error"))
+            }
+            "regex_match" if literal(0).is_none() && literal(1).is_some_and(|it| it.starts_with('^')) => {
+                Some("`regex_match` takes the regular expression first".to_owned())
+            }
+            _ => literal(0).and_then(|text| literals::fault(name, text)),
+        };
+        if let Some(fault) = fault {
+            context.report_as("invalid-expression", self.embedded.span(context, span), fault);
+        }
+        if let (Some(value), "contains") = (literal(1), name) {
+            let span = self.embedded.span(context, self.tail(&arguments[1]));
+            super::pattern::report_unknown_choice(context, span, value, &shapes[0].item().choices());
         }
         match name {
             "length" => Shape::of_class(Class::Number),

@@ -5,10 +5,11 @@ use super::matched::{Matched, request_with};
 use super::pattern::{self, Purpose};
 use super::{Class, Embedded, Shape, cel_policy};
 use crate::checks::Context;
+use crate::kube::{ApiVersion, Schema, Table};
 use crate::lang::jmespath::{self, Ast};
 use crate::model::field::List;
 use crate::model::kyverno::{
-    Body, Check, Condition, Conditions, ContextEntry, Exception, Foreach, Operator, Patch, Policy, Rule,
+    Body, Check, Condition, Conditions, ContextEntry, Exception, Foreach, Operator, Patch, Policy, Rule, Source,
 };
 use crate::source::words::closest;
 use crate::source::{Edit, Fix, Safety, Severity, Span, Text};
@@ -47,6 +48,12 @@ impl<'a> Variables<'a> {
         self.names.extend(names.map(|name| (name.into(), Shape::default())));
         for entry in entries.iter() {
             self.strings(context, &entry.node);
+            if let (Source::ConfigMap, Some(name)) = (entry.source, entry.name.as_str()) {
+                self.names.push((
+                    name.into(),
+                    Shape::record(["data", "metadata"].map(|part| (part.into(), Shape::default()))),
+                ));
+            }
             let variable = entry.node.get("variable");
             if variable.get("value").is_absent() {
                 let shape = self.bare(context, variable.get("jmesPath"));
@@ -212,10 +219,10 @@ impl<'a> Variables<'a> {
             Patch::Json(node) => {
                 self.strings(context, node);
                 let operations = yaml::parse_embedded(node, context.file().text()).trees;
-                operations
-                    .iter()
-                    .flat_map(|tree| tree.root.items())
-                    .for_each(|it| _ = pointer(context, it.get("path"), root));
+                for path in operations.iter().flat_map(|tree| tree.root.items()).map(|operation| operation.get("path"))
+                {
+                    super::pointer(context, &Embedded::new(path, 0), path.as_str().unwrap_or_default(), root);
+                }
             }
             Patch::Foreach(entries) => {
                 for entry in entries.iter() {
@@ -250,27 +257,6 @@ impl<'a> Variables<'a> {
         inner.conditions(context, &entry.preconditions);
         (inner, element)
     }
-}
-
-/// Follows the JSON pointer in a string.
-pub(super) fn pointer<'a>(context: &mut Context<'a>, path: &Node, root: &Shape<'a>) -> Shape<'a> {
-    let Some(text) = path.as_str().and_then(|text| text.strip_prefix('/')) else { return Shape::default() };
-    let embedded = Embedded::new(path, 1);
-    let (mut shape, mut at) = (root.clone(), 0);
-    for key in text.split('/') {
-        let span = Span::new(at, at + key.len());
-        at += key.len() + 1;
-        shape = match shape.class() {
-            _ if key.contains("{{") && shape.class() != Some(Class::List) => return Shape::default(),
-            Some(Class::List)
-                if key == "-" || key.contains("{{") || key.trim_start_matches('-').parse::<usize>().is_ok() =>
-            {
-                shape.item()
-            }
-            _ => super::step(context, &shape, key, embedded.place(span)).0,
-        };
-    }
-    shape
 }
 
 /// Conditions dispatch on the type of their key, and are false where the value has another.
@@ -333,6 +319,9 @@ pub fn check_rule<'a>(context: &mut Context<'a>, policy: &Policy, rule: &'a Rule
         cel_policy::check_rule(context, rule, cel, program, &matched);
     }
     let mut variables = Variables::new(&matched, &rule.node);
+    if rule.node.get("imageExtractors").is_absent() {
+        variables.names.push(("images".into(), Shape::of(Schema::context("Images"))));
+    }
     let targets = rule.mutate().is_some_and(|mutate| !mutate.targets.is_unset());
     if targets {
         variables.names.push(("target".into(), Shape::default()));
@@ -352,7 +341,21 @@ pub fn check_rule<'a>(context: &mut Context<'a>, policy: &Policy, rule: &'a Rule
                 mutate.targets.complete && mutate.targets.iter().all(|target| target.get("context").is_absent());
             variables.patch(context, &mutate.patch, &root, 0);
         }
-        Body::Generate(generate) if generate.get("foreach").is_absent() => variables.strings(context, generate),
+        Body::Generate(generate) if generate.get("foreach").is_absent() => {
+            variables.strings(context, generate);
+            let ApiVersion { group, version } =
+                ApiVersion::parse(generate.get("apiVersion").as_str().unwrap_or_default());
+            if let Some(kind) =
+                generate.get("kind").as_str().and_then(|name| Table::kubernetes().find(group, version, name))
+            {
+                pattern::check(
+                    context,
+                    generate.get("data"),
+                    &Shape::of(Table::kubernetes().schema(kind)),
+                    Purpose::Mutate,
+                );
+            }
+        }
         Body::Generate(_) | Body::VerifyImages(_) | Body::Unread => {}
     }
 }

@@ -6,9 +6,9 @@ mod cel_functions;
 mod cel_policy;
 mod jmespath;
 mod kyverno;
+mod literals;
 mod matched;
 mod pattern;
-mod regex;
 mod rego;
 mod shape;
 
@@ -118,7 +118,6 @@ pub(super) fn check(context: &mut Context) {
         Object::JsonPolicy => assertion::check_policy(context),
         _ => {}
     }
-    regex::check(context);
 }
 
 /// Every field that a document reads, for an editor to describe and to complete.
@@ -141,6 +140,24 @@ fn step<'a>(context: &mut Context<'a>, parent: &Shape<'a>, name: &str, place: Pl
     (found.unwrap_or_default(), may_be_absent)
 }
 
+/// Follows a JSON pointer.
+fn pointer<'a>(context: &mut Context<'a>, embedded: &Embedded, path: &str, root: &Shape<'a>) {
+    let (mut shape, mut at) = (root.clone(), 1);
+    for key in path.strip_prefix('/').into_iter().flat_map(|keys| keys.split('/')) {
+        let span = Span::new(at, at + key.len());
+        at += key.len() + 1;
+        shape = match shape.class() {
+            Some(Class::List)
+                if key == "-" || key.contains("{{") || key.trim_start_matches('-').parse::<usize>().is_ok() =>
+            {
+                shape.item()
+            }
+            _ if key.contains("{{") => return,
+            _ => step(context, &shape, key, embedded.place(span)).0,
+        };
+    }
+}
+
 fn report_missing(context: &mut Context, parent: &Shape, name: &str, span: Span) {
     let names = parent.field_names();
     let meant = closest(name, names.iter().map(Text::as_str));
@@ -155,7 +172,8 @@ fn report_missing(context: &mut Context, parent: &Shape, name: &str, span: Span)
         }
         Some(class @ (Class::String | Class::Number | Class::Bool)) => (
             format!("this is {class}, which has no field `{name}`"),
-            (class == Class::String).then(|| "a key with dots in it must be quoted as a whole".to_owned()),
+            (class == Class::String)
+                .then(|| "quote a key that has dots as a whole, and in a JSON pointer write `~1` for `/`".to_owned()),
         ),
         _ => (
             format!("the matched kinds have no field `{name}` here, so it is never there"),

@@ -4,8 +4,8 @@ use super::{Class, Place, Shape, step};
 use crate::checks::Context;
 use crate::lang::Glob;
 use crate::lang::pattern::{self, Anchor, Key, Term};
-use crate::source::words::closest;
-use crate::source::{Edit, Fix, Safety, Span};
+use crate::source::words::{closest, code, or_list};
+use crate::source::{Edit, Fix, Safety, Severity, Span};
 use crate::yaml::{Entry, Node, Value};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -100,11 +100,15 @@ fn check_choice(context: &mut Context, node: &Node, shape: &Shape) {
     }
 }
 
-/// Reports a value that nearly is one of those that a field can have. Others may come with a later release.
+/// Reports a value that a field can't have. Unless it is nearly right, it may come with a later release.
 pub fn report_unknown_choice(context: &mut Context, span: Span, value: &str, choices: &[&str]) {
-    if let Some(meant) =
-        closest(value, choices.iter().copied()).filter(|_| !choices.contains(&value) && !Glob::has_wildcard(value))
-    {
-        context.report_as("type-mismatch", span, format!("this field is never `{value}`")).suggest(Some(meant));
+    if choices.is_empty() || value.is_empty() || choices.contains(&value) || Glob::has_wildcard(value) {
+        return;
     }
+    let meant = closest(value, choices.iter().copied());
+    context
+        .report_as("type-mismatch", span, format!("this field is never `{value}`"))
+        .severity(if meant.is_some() { Severity::Error } else { Severity::Warning })
+        .help(format!("it is {}", or_list(choices.iter().map(code))))
+        .suggest(meant);
 }

@@ -22,11 +22,14 @@ fn input<'a>(object: &Shape<'a>, parameters: Shape<'a>) -> Shape<'a> {
 }
 
 /// Follows each reference that starts at `input`, or at a variable that was given such a one in the same rule.
-fn follow<'a>(
+/// Gives the values that are compared with a string, each with its place and that string.
+fn follow<'a, 't>(
+    text: &'t str,
     module: &Module,
     input: &Shape<'a>,
     mut take: impl FnMut(&Reference, &Shape<'a>, &Spanned<Text>) -> Shape<'a>,
-) {
+) -> Vec<(Span, Shape<'a>, &'t str)> {
+    let mut compared = Vec::new();
     let mut variables: Vec<(usize, &Text, Shape)> = Vec::new();
     for reference in &module.references {
         variables.retain(|(rule, ..)| *rule == reference.rule);
@@ -40,8 +43,18 @@ fn follow<'a>(
                 None => shape.member(),
             };
         }
+        let after = text[reference.followed_by.range()].trim_start();
+        let quoted = |after: &'t str| after.trim_start().strip_prefix('"')?.split('"').next();
+        if let Some(key) = after.strip_prefix(',').and_then(quoted).filter(|_| reference.is_looked_into) {
+            take(reference, &shape, &Spanned { value: key.into(), span: reference.span });
+        } else if let Some(value) =
+            after.strip_prefix("==").or(after.strip_prefix("!=")).and_then(quoted).filter(|it| !it.is_empty())
+        {
+            compared.push((reference.span, shape.clone(), value));
+        }
         variables.extend(reference.assigned_to.as_ref().map(|name| (reference.rule, name, shape)));
     }
+    compared
 }
 
 fn parameters_of<'a>(template: &'a ConstraintTemplate) -> Shape<'a> {
@@ -62,7 +75,7 @@ pub fn check_template<'a>(context: &mut Context<'a>, template: &'a ConstraintTem
     };
     check_violation(context, rego, &module, &embedded);
     let input = input(&Shape::of(Schema::context("AnyObject")), parameters_of(template));
-    follow(&module, &input, |reference, parent, name| {
+    let compared = follow(text, &module, &input, |reference, parent, name| {
         let is_under = |root: &str| reference.steps.get(1).is_some_and(|it| it.as_deref() == Some(root));
         let findings = context.findings.len();
         let shape = step(context, parent, name, embedded.place(name.span)).0;
@@ -79,6 +92,9 @@ pub fn check_template<'a>(context: &mut Context<'a>, template: &'a ConstraintTem
         }
         shape
     });
+    for (span, shape, value) in compared {
+        check_comparison(context, embedded.span(context, span), &shape, value);
+    }
     for reference in &module.references {
         check_idioms(context, text, &module, reference, &embedded);
     }
@@ -86,6 +102,22 @@ pub fn check_template<'a>(context: &mut Context<'a>, template: &'a ConstraintTem
     for string in module.strings.iter().filter(|string| string.ends_with("ontainers")) {
         step(context, &Shape::default(), string, embedded.place(string.span));
     }
+}
+
+/// Gives whether it reported.
+fn check_comparison(context: &mut Context, span: Span, shape: &Shape, value: &str) -> bool {
+    let before = context.findings.len();
+    match shape.class().filter(|class| *class != Class::String) {
+        Some(class) => {
+            _ = context.report_as(
+                "type-mismatch",
+                span,
+                format!("the Rego compares {class} with the string `{value}`, which are never equal"),
+            )
+        }
+        None => super::pattern::report_unknown_choice(context, span, value, &shape.choices()),
+    }
+    context.findings.len() > before
 }
 
 fn check_violation(context: &mut Context, rego: &Rego, module: &Module, embedded: &Embedded) {
@@ -183,34 +215,53 @@ pub fn check_constraint<'a>(context: &mut Context<'a>, constraint: &Constraint) 
 
     let object = Matched::by_constraint(context, constraint).shape();
     let (mut missing, mut found) = (Vec::new(), 0);
-    follow(&module, &input(&object, Shape::default()), |reference, parent, name| match parent.lookup(name) {
-        Lookup::Found { shape, .. } => {
-            let is_spec = |step: &Spanned<Option<Text>>| step.as_deref() == Some("spec");
-            found += usize::from(reference.steps.windows(2).any(|pair| is_spec(&pair[0]) && pair[1].span == name.span));
-            shape
+    let compared =
+        follow(text, &module, &input(&object, Shape::default()), |reference, parent, name| match parent.lookup(name) {
+            Lookup::Found { shape, .. } => {
+                let is_spec = |step: &Spanned<Option<Text>>| step.as_deref() == Some("spec");
+                found +=
+                    usize::from(reference.steps.windows(2).any(|pair| is_spec(&pair[0]) && pair[1].span == name.span));
+                shape
+            }
+            Lookup::Missing => {
+                let meant = closest(name, parent.field_names().iter().map(Text::as_str)).map(Text::from);
+                let is_in_object = parent.class() == Some(Class::Map)
+                    && !parent.field_names().iter().any(|it| it == "review" || it == "object");
+                missing.extend(is_in_object.then(|| (name.clone(), meant)));
+                Shape::default()
+            }
+        });
+    let kinds = constraint.kinds.first().map_or(constraint.kinds.span, |entry| entry.kinds.span);
+    // What is wrong for any kind is reported at the template.
+    let for_any_kind =
+        follow(text, &module, &input(&Shape::of(Schema::context("AnyObject")), Shape::default()), |_, parent, name| {
+            parent.field(name)
+        });
+    for ((span, shape, value), _) in
+        compared.into_iter().zip(for_any_kind).filter(|(_, (_, general, _))| !general.is_known())
+    {
+        if check_comparison(context, kinds, &shape, value)
+            && let Some(finding) = context.findings.last_mut()
+        {
+            finding.related(in_template(span), "compared here");
         }
-        Lookup::Missing => {
-            let meant = closest(name, parent.field_names().iter().map(Text::as_str)).map(Text::from);
-            let is_in_object = parent.class() == Some(Class::Map)
-                && !parent.field_names().iter().any(|it| it == "review" || it == "object");
-            missing.extend(is_in_object.then(|| (name.clone(), meant)));
-            Shape::default()
-        }
-    });
+    }
     // A template may serve more kinds than one constraint matches, so some of its paths may lead nowhere.
     let is_dynamic = module
         .references
         .iter()
         .any(|it| it.steps.windows(2).any(|pair| pair[0].as_deref() == Some("spec") && pair[1].is_none()));
-    let is_blind = found == 0 && !is_dynamic && template.rego.as_ref().is_some_and(|rego| rego.libraries.is_absent());
+    let is_blind = found == 0
+        && !text.contains(".kind")
+        && !is_dynamic
+        && template.rego.as_ref().is_some_and(|rego| rego.libraries.is_absent());
     if let Some((name, meant)) =
         missing.iter().find(|(_, meant)| meant.is_some()).or(missing.first().filter(|_| is_blind))
     {
-        let span = constraint.kinds.first().map_or(constraint.kinds.span, |entry| entry.kinds.span);
         context
             .report_as(
                 "unknown-path",
-                span,
+                kinds,
                 format!("the template reads `{}`, which these kinds don't have there", name.value),
             )
             .severity(Severity::Warning)

@@ -58,6 +58,7 @@ fn legacy_policy(context: &mut Context, policy: &Policy, kind: Span) {
     let assertion = policy.rules.iter().find_map(|rule| rule.validate()?.node.entry("assert"));
     uses.extend(assertion.map(|entry| (entry.key.span, "`assert`, which 1.19 no longer evaluates".into(), "`cel`")));
 
+    uses.retain(|(span, ..)| !span.is_empty());
     let is_kind_deprecated = context.settings.config.targets.kyverno.is_some_and(|version| version.minor >= 17);
     let Some((first, ..)) = uses.first() else {
         if is_kind_deprecated {

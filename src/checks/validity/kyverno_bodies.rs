@@ -4,6 +4,7 @@ use super::kyverno::{condition_keys, conditions};
 use super::{at_most_one, exactly_one, head, is_blank, is_given, one_of, refuse, require};
 use crate::checks::Context;
 use crate::kube::{ApiVersion, Kind};
+use crate::lang::PATCH_OPERATIONS;
 use crate::lang::pattern::{Anchor, Key};
 use crate::model::kyverno::{Action, Body, Check, ContextEntry, Operator, Patch, Policy, Rule, Validate};
 use crate::model::pod_security::Level;
@@ -183,7 +184,7 @@ fn patch(context: &mut Context, body: &Patch) {
                 refuse(context, problem.span, format!("the patch does not parse: {}", problem.message));
             }
             for operation in stream.trees.iter().flat_map(|tree| tree.root.items()) {
-                one_of(context, operation.get("op"), &["add", "remove", "replace", "move", "copy", "test"]);
+                one_of(context, operation.get("op"), &PATCH_OPERATIONS);
                 require(context, operation, &["op", "path"]);
                 if operation.get("path").as_str().is_some_and(|path| !path.is_empty() && !path.starts_with('/')) {
                     refuse(context, operation.get("path").span, "a path starts with `/`");

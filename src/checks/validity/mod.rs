@@ -12,6 +12,7 @@ use crate::kube::names::{is_dns_subdomain, is_label_value, is_qualified_name};
 use crate::lang::Glob;
 use crate::model::Object;
 use crate::model::field::Pair;
+use crate::model::kyverno::is_chosen;
 use crate::model::selector::{Selector, SelectorOperator};
 use crate::source::words::{and_list, closest, code, or_list};
 use crate::source::{Finding, Span};
@@ -43,7 +44,7 @@ fn require(context: &mut Context, map: &Node, keys: &[&str]) {
 }
 
 fn at_most_one(context: &mut Context, map: &Node, keys: &[&str]) {
-    let given: Vec<&&str> = keys.iter().filter(|key| is_given(map.get(key))).collect();
+    let given: Vec<&&str> = keys.iter().filter(|key| is_given(map.get(key)) && is_chosen(map, key)).collect();
     if let [_, second, ..] = given[..] {
         refuse(context, map.key_span(second), format!("{} can't be used together", and_list(given.iter().map(code))));
     }

@@ -121,7 +121,8 @@ fn object(context: &mut Context, map: &Node, schema: Schema) {
     for entry in map.entries().iter().filter(|entry| entry.key.value != "status" || schema.field("kind").is_none()) {
         match schema.child(&entry.key) {
             Some(child) => walk(context, &entry.value, child),
-            None if entry.key.contains("{{") => {}
+            // A key without a place was added by a patch, and is reported there.
+            None if entry.key.contains("{{") || entry.key.span.is_empty() => {}
             None => {
                 let meant = closest(
                     &entry.key,

@@ -18,4 +18,6 @@ pub use install::{DEFAULT_SKIPPED_NAMESPACES, Install};
 pub use kind_selector::KindSelector;
 pub use matching::{Filter, Form, Match, Side};
 pub use policy::{CleanupPolicy, Policy};
-pub use rule::{Body, Check, ContextEntry, Foreach, Mutate, Patch, PodSecurity, Rule, Source, Validate, VerifyImage};
+pub use rule::{
+    Body, Check, ContextEntry, Foreach, Mutate, Patch, PodSecurity, Rule, Source, Validate, VerifyImage, is_chosen,
+};

@@ -47,6 +47,14 @@ impl Policy {
         }
     }
 
+    /// What a rule and its copies for controllers select.
+    pub fn selected_by(&self, rule: &Rule) -> Scope {
+        let unseen = matches!(self.autogen, Autogen::Unknown).then_some(Scope::Unknown);
+        Scope::any(
+            self.autogen.copies(rule).iter().map(|copy| copy.selected(rule)).chain([rule.selected()]).chain(unseen),
+        )
+    }
+
     /// The admission requests that the policy is asked about at all, before any rule's match.
     pub fn reach(&self, meta: &Meta) -> Scope {
         let own_namespace = meta.namespace.scope(Scope::Unknown, |name| Scope::equals(Attribute::Namespace, name));

@@ -109,9 +109,18 @@ pub enum Source {
     Other,
 }
 
+/// Whether a key that chooses what a rule does is set. Dumps from a cluster have the unused ones as empty maps.
+pub fn is_chosen(node: &Node, key: &str) -> bool {
+    let value = node.get(key);
+    value.is_present()
+        && (!value.is_hollow()
+            || !matches!(key, "validate" | "mutate" | "generate" | "clone" | "cloneList")
+            || value.entry("deny").is_some())
+}
+
 /// The first of these keys that certainly has a value.
 fn first_of<'a>(node: &'a Node, keys: &[&'static str]) -> (&'static str, &'a Node) {
-    keys.iter().map(|&key| (key, node.get(key))).find(|(_, value)| value.is_present()).unwrap_or(("", node))
+    keys.iter().map(|&key| (key, node.get(key))).find(|(key, _)| is_chosen(node, key)).unwrap_or(("", node))
 }
 
 impl Rule {
