@@ -22,12 +22,16 @@ const PLUGINS: [(&str, bool, bool); 10] = [
     ("PodNodeSelector", false, true),
     ("PodTolerationRestriction", false, true),
 ];
-/// Common plugins that take no settings.
+/// The plugins that take no settings. Only a name near one of these is a fault, since distributions add their own.
 #[rustfmt::skip]
-const PLAIN_PLUGINS: [&str; 12] = [
-    "NodeRestriction", "AlwaysPullImages", "DenyServiceExternalIPs", "NamespaceLifecycle", "LimitRanger", "ServiceAccount",
-    "DefaultStorageClass", "DefaultTolerationSeconds", "OwnerReferencesPermissionEnforcement", "ExtendedResourceToleration",
-    "NamespaceExists", "PodSecurityPolicy",
+const PLAIN_PLUGINS: [&str; 26] = [
+    "AlwaysAdmit", "AlwaysDeny", "AlwaysPullImages", "CertificateApproval", "CertificateSigning",
+    "CertificateSubjectRestriction", "ClusterTrustBundleAttest", "DefaultIngressClass", "DefaultStorageClass",
+    "DefaultTolerationSeconds", "DenyServiceExternalIPs", "ExtendedResourceToleration",
+    "LimitPodHardAntiAffinityTopology", "LimitRanger", "NamespaceAutoProvision", "NamespaceExists",
+    "NamespaceLifecycle", "NodeRestriction", "OwnerReferencesPermissionEnforcement", "PersistentVolumeClaimResize",
+    "PodTopologyLabels", "Priority", "RuntimeClass", "ServiceAccount", "StorageObjectInUseProtection",
+    "TaintNodesByCondition",
 ];
 const CONFIG_FLAG: &str = "admission-control-config-file";
 

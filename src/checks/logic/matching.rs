@@ -35,20 +35,18 @@ pub fn never_matches(context: &mut Context) {
                 .help("join alternatives with `||` in one condition");
         }
         Object::CelPolicy(policy) if policy.runs_at_admission().is_yes() => {
-            {
-                // The copies for controllers have other kinds, which a condition may ask for.
-                let on_kind = |test: &Test| {
-                    (matches!(test, Test::Is(Attribute::Kind | Attribute::Resource | Attribute::Group, _))
-                        && !policy.has_autogen().is_no())
-                    .then_some(Scope::Unknown)
-                };
-                resources(
-                    context,
-                    &policy.constraints,
-                    policy.conditions.conditions_scope().replace(&on_kind),
-                    policy.conditions.span,
-                )
-            }
+            // The copies for controllers have other kinds, which a condition may ask for.
+            let on_kind = |test: &Test| {
+                (matches!(test, Test::Is(Attribute::Kind | Attribute::Resource | Attribute::Group, _))
+                    && !policy.has_autogen().is_no())
+                .then_some(Scope::Unknown)
+            };
+            resources(
+                context,
+                &policy.constraints,
+                policy.conditions.conditions_scope().replace(&on_kind),
+                policy.conditions.span,
+            );
         }
         Object::Webhooks(configuration) => {
             for webhook in configuration.webhooks.iter() {

@@ -234,7 +234,8 @@ impl<'a> Typer<'_, 'a> {
         let is_name = |path: Vec<&str>| {
             matches!(
                 path[..],
-                ["request", .., "namespace" | "username" | "name"]
+                ["request", "namespace" | "name"]
+                    | ["request", "userInfo", "username"]
                     | ["object" | "oldObject" | "namespaceObject", "metadata", "name" | "namespace"]
             )
         };
