@@ -8,6 +8,7 @@ pub mod baseline;
 pub mod checks;
 pub mod cli;
 pub mod config;
+pub mod eval;
 pub mod fix;
 pub mod forge;
 pub mod host;

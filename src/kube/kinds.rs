@@ -91,6 +91,19 @@ impl Kind {
         Table::kubernetes().kinds().iter().find(|kind| kind.name == name)
     }
 
+    /// A custom kind whose CRD is not at hand, with the plural that such a kind mostly has.
+    pub fn guessed(group: Text, name: Text, namespaced: bool, operations: &[Operation]) -> Kind {
+        let singular = name.to_lowercase();
+        let plural = match singular.strip_suffix('y').filter(|stem| !stem.ends_with(['a', 'e', 'i', 'o', 'u'])) {
+            Some(stem) => format!("{stem}ies"),
+            None if ["s", "x", "ch", "sh"].iter().any(|end| singular.ends_with(end)) => format!("{singular}es"),
+            None => format!("{singular}s"),
+        };
+        let (plural, operations) = (plural.into(), operations.to_vec());
+        let (version, subresources, schema) = ("v1".into(), Vec::new(), "*".into());
+        Kind { group, version, name, plural, namespaced, operations, subresources, schema }
+    }
+
     pub fn is_namespace(&self) -> bool {
         self.group.is_empty() && self.name == "Namespace"
     }

@@ -1,12 +1,16 @@
 //! What Kubernetes knows: kinds and plurals, field schemas, well-known namespaces and name syntax.
 
+mod duration;
+mod image;
 mod kinds;
 pub mod names;
 mod openapi;
 mod quantity;
 mod schema;
 
+pub use duration::Duration;
+pub use image::Image;
 pub use kinds::{ApiVersion, Kind, Operation, POD_CONTROLLERS, Subresource, WORKLOAD_KINDS, pod_template_path};
 pub use openapi::TableWriter;
-pub use quantity::approximate_quantity;
+pub use quantity::Quantity;
 pub use schema::{Field, Schema, Table, Type};

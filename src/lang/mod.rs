@@ -3,10 +3,12 @@
 pub mod cel;
 mod glob;
 pub mod jmespath;
+mod meter;
 pub mod pattern;
 pub mod rego;
 
 pub use glob::Glob;
+pub use meter::{Fault, MAX_STEPS, Meter, regex};
 
 use crate::source::Span;
 

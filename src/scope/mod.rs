@@ -5,7 +5,7 @@ mod search;
 mod strings;
 mod truth;
 
-pub use request::{Attribute, Bag, Request};
+pub use request::{Attribute, Bag, Entries, Request};
 pub use search::Search;
 pub use truth::Truth;
 

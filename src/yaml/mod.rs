@@ -2,6 +2,7 @@
 
 mod action;
 mod build;
+mod data;
 mod documents;
 pub mod edit;
 mod node;

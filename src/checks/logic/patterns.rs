@@ -2,7 +2,7 @@
 
 use super::bounds::{Bound, always_any, never_all};
 use crate::checks::Context;
-use crate::kube::approximate_quantity;
+use crate::kube::Quantity;
 use crate::lang::Glob;
 use crate::lang::pattern::{self, Anchor, Key, Term};
 use crate::model::kyverno::{Check, Operator, Rule};
@@ -138,7 +138,7 @@ fn bound(term: &Term) -> Option<Bound> {
     Some(Bound {
         is_lower: text.starts_with('>'),
         is_strict: !text.contains('='),
-        limit: approximate_quantity(limit).filter(|_| !limit.ends_with('m'))?,
+        limit: Quantity::parse(limit).filter(|_| !limit.ends_with('m'))?.as_float(),
     })
 }
 

@@ -2,7 +2,7 @@
 
 use regex_syntax::ast::{self, ErrorKind};
 
-use crate::kube::approximate_quantity;
+use crate::kube::Quantity;
 
 /// Why a function can't use this text as its first argument.
 pub fn fault(function: &str, text: &str) -> Option<String> {
@@ -10,7 +10,7 @@ pub fn fault(function: &str, text: &str) -> Option<String> {
         "matches" | "find" | "findAll" | "regex_match" | "regex_replace_all" | "regex_replace_all_literal" => {
             regex_fault(text).map(|fault| format!("this is no regular expression of RE2: {fault}"))
         }
-        "quantity" => approximate_quantity(text)
+        "quantity" => Quantity::parse(text)
             .is_none()
             .then(|| "this is no quantity: the units are such as `m`, `M` and `Mi`".into()),
         "duration" => text.contains(['d', 'w', 'y']).then(|| "a duration has no unit above `h`".into()),

@@ -1,0 +1,57 @@
+//! The verdict of a policy on a request.
+
+mod admission;
+mod cluster;
+mod verdict;
+
+pub use admission::{Admission, Membership, Requester};
+pub use cluster::{Cluster, Semantics};
+pub use verdict::{Finish, Outcome, Verdict};
+
+use crate::model::Document;
+use crate::source::{Location, Text};
+
+/// A policy, with its bindings, template or exceptions, that is ready for requests.
+pub trait Evaluator<'a>: Sync {
+    /// Adds a verdict for each of its rules that applies to the request.
+    fn evaluate(&self, admission: &Admission, cluster: &Cluster, verdicts: &mut Vec<Verdict<'a>>);
+
+    /// Its policy, and the names that its verdicts' rules can have, less those of copies for controllers.
+    fn rules(&self) -> Vec<(&'a Document, Text)>;
+}
+
+/// Why a policy can't be evaluated at all.
+#[derive(Clone, Debug)]
+pub struct LoadError {
+    pub location: Location,
+    pub message: String,
+}
+
+/// What each dialect makes of the documents of a run.
+pub type Loaded<'a> = Result<Vec<Box<dyn Evaluator<'a> + 'a>>, LoadError>;
+
+/// The policies of a run.
+pub struct Policies<'a> {
+    evaluators: Vec<Box<dyn Evaluator<'a> + 'a>>,
+}
+
+impl<'a> Policies<'a> {
+    pub fn load(documents: &[&'a Document], cluster: &Cluster) -> Result<Policies<'a>, LoadError> {
+        let dialects: [fn(&[&'a Document], &Cluster) -> Loaded<'a>; _] = [];
+        let mut evaluators = Vec::new();
+        for load in dialects {
+            evaluators.extend(load(documents, cluster)?);
+        }
+        Ok(Policies { evaluators })
+    }
+
+    pub fn evaluate(&self, admission: &Admission, cluster: &Cluster) -> Vec<Verdict<'a>> {
+        let mut verdicts = Vec::new();
+        self.evaluators.iter().for_each(|evaluator| evaluator.evaluate(admission, cluster, &mut verdicts));
+        verdicts
+    }
+
+    pub fn rules(&self) -> Vec<(&'a Document, Text)> {
+        self.evaluators.iter().flat_map(|evaluator| evaluator.rules()).collect()
+    }
+}
