@@ -162,7 +162,7 @@ impl Admission {
 }
 
 /// `None` if a template decides some of them.
-fn entries(map: &Node) -> Option<Entries> {
+pub(super) fn entries(map: &Node) -> Option<Entries> {
     let pair = |entry: &Entry| (entry.key.value.clone(), entry.value.as_str().unwrap_or_default().into());
     map.is_fully_known().then(|| map.entries().iter().map(pair).collect())
 }

@@ -2,6 +2,8 @@
 
 mod admission;
 mod cluster;
+pub mod params;
+pub mod program;
 mod verdict;
 
 pub use admission::{Admission, Membership, Requester};

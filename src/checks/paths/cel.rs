@@ -2,10 +2,10 @@
 
 use std::collections::HashSet;
 
-use super::cel_functions::{self, COMPREHENSIONS, KYVERNO_NAMES, NAMESPACES};
 use super::{Class, Embedded, Shape, literals, step};
 use crate::checks::Context;
 use crate::lang::PATCH_OPERATIONS;
+use crate::lang::cel::names::{self, COMPREHENSIONS, KYVERNO_NAMES, NAMESPACES};
 use crate::lang::cel::{BinaryOperator, Expr, ExprKind, Literal};
 use crate::source::words::{closest, count};
 use crate::source::{Finding, Severity, Span, Spanned, Text};
@@ -248,8 +248,8 @@ impl<'a> Typer<'_, 'a> {
     fn check_function(&mut self, function: &Spanned<Text>, method_arguments: Option<usize>) {
         let (name, is_kyverno) = (function.as_str(), self.environment.is_kyverno);
         let target = self.context.settings.config.targets.kubernetes.map(|version| version.minor);
-        let meant = || closest(name, cel_functions::names());
-        match (cel_functions::usable_since(name), cel_functions::method_arity(name).zip(method_arguments)) {
+        let meant = || closest(name, names::names());
+        match (names::usable_since(name), names::method_arity(name).zip(method_arguments)) {
             (_, Some((wanted, given))) if wanted != given => {
                 self.report(
                     "invalid-expression",

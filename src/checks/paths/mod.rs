@@ -2,7 +2,6 @@
 
 mod assertion;
 mod cel;
-mod cel_functions;
 mod cel_policy;
 mod jmespath;
 mod kyverno;

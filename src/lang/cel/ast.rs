@@ -60,7 +60,7 @@ pub enum Literal {
     Uint(u64),
     Double(f64),
     String(Text),
-    Bytes,
+    Bytes(Box<[u8]>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

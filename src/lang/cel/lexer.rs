@@ -112,7 +112,7 @@ fn string(text: &str, prefix_length: usize) -> Lexed {
     let (prefix, quoted) = text.split_at(prefix_length);
     let quote = ["'''", "\"\"\"", "'", "\""].into_iter().find(|quote| quoted.starts_with(quote)).unwrap_or("'");
     let mut rest = &quoted[quote.len()..];
-    let mut value = Text::default();
+    let (mut value, mut bytes, is_bytes) = (Text::default(), Vec::new(), prefix.contains(['b', 'B']));
     while !rest.starts_with(quote) {
         let read = text.len() - rest.len();
         let (character, length) = match rest.chars().next() {
@@ -124,10 +124,14 @@ fn string(text: &str, prefix_length: usize) -> Lexed {
             }
             _ => return Err((read, "this string is never closed".into())),
         };
-        value.push(character);
+        match u8::try_from(character) {
+            _ if !is_bytes => value.push(character),
+            Ok(byte) if rest.starts_with('\\') => bytes.push(byte),
+            _ => bytes.extend(character.encode_utf8(&mut [0; 4]).bytes()),
+        }
         rest = &rest[length..];
     }
-    let literal = if prefix.contains(['b', 'B']) { Literal::Bytes } else { Literal::String(value) };
+    let literal = if is_bytes { Literal::Bytes(bytes.into()) } else { Literal::String(value) };
     Ok((Token::Literal(literal), text.len() - rest.len() + quote.len()))
 }
 
