@@ -3,6 +3,7 @@
 mod admission;
 mod cluster;
 pub mod params;
+pub mod pod_security;
 pub mod program;
 mod verdict;
 
@@ -39,7 +40,7 @@ pub struct Policies<'a> {
 
 impl<'a> Policies<'a> {
     pub fn load(documents: &[&'a Document], cluster: &Cluster) -> Result<Policies<'a>, LoadError> {
-        let dialects: [fn(&[&'a Document], &Cluster) -> Loaded<'a>; _] = [];
+        let dialects: [fn(&[&'a Document], &Cluster) -> Loaded<'a>; _] = [pod_security::load];
         let mut evaluators = Vec::new();
         for load in dialects {
             evaluators.extend(load(documents, cluster)?);

@@ -1,13 +1,16 @@
 //! What Kubernetes knows: kinds and plurals, field schemas, well-known namespaces and name syntax.
 
+mod defaults;
 mod duration;
 mod image;
 mod kinds;
 pub mod names;
 mod openapi;
+pub mod pod_security;
 mod quantity;
 mod schema;
 
+pub use defaults::as_admitted;
 pub use duration::Duration;
 pub use image::Image;
 pub use kinds::{ApiVersion, Kind, Operation, POD_CONTROLLERS, Subresource, WORKLOAD_KINDS, pod_template_path};

@@ -57,12 +57,19 @@ impl Table {
         Schema { table: self, spelling: &kind.schema }
     }
 
-    fn object(&self, index: usize) -> &str {
-        let objects = self.objects.get_or_init(|| {
+    pub(super) fn object_count(&self) -> usize {
+        self.objects().len()
+    }
+
+    fn objects(&self) -> &[Span] {
+        self.objects.get_or_init(|| {
             let breaks: Vec<usize> = memchr::memchr_iter(b'\n', self.text.as_bytes()).collect();
             breaks.windows(2).map(|pair| Span::new(pair[0] + 1, pair[1])).skip(self.kinds().len()).collect()
-        });
-        objects.get(index).map_or("*", |span| self.text[span.range()].trim_end_matches('\r'))
+        })
+    }
+
+    fn object(&self, index: usize) -> &str {
+        self.objects().get(index).map_or("*", |span| self.text[span.range()].trim_end_matches('\r'))
     }
 }
 
@@ -113,6 +120,15 @@ impl<'a> Schema<'a> {
         find(name).or(find("AnyObject")).map_or(Schema::any(), |kind| CONTEXT.schema(kind))
     }
 
+    pub(super) fn metadata() -> Schema<'static> {
+        *METADATA
+    }
+
+    /// The place of an object's type in its table.
+    pub(super) fn object_index(self) -> Option<usize> {
+        self.spelling.strip_prefix('@')?.parse().ok()
+    }
+
     pub fn built_in(kind: &str) -> Option<Schema<'a>> {
         Kind::built_in(kind).map(|kind| KUBERNETES.schema(kind))
     }
@@ -149,8 +165,7 @@ impl<'a> Schema<'a> {
             "m" => *METADATA,
             _ => self,
         };
-        let index = resolved.spelling.strip_prefix('@').and_then(|index| index.parse().ok());
-        (resolved.table, index.map_or("", |index| resolved.table.object(index)))
+        (resolved.table, resolved.object_index().map_or("", |index| resolved.table.object(index)))
     }
 
     /// An object's fields.

@@ -1,5 +1,6 @@
 //! The files that configure the API server's admission plugins.
 
+use super::Object;
 use super::field::{Field, List, Names};
 use super::pod_security::Level;
 use crate::source::Text;
@@ -107,6 +108,7 @@ pub struct PodSecurityConfiguration {
     pub enforce: Field<Level>,
     pub exempt_namespaces: Names,
     pub exempt_usernames: Names,
+    pub exempt_runtime_classes: Names,
 }
 
 impl PodSecurityConfiguration {
@@ -116,6 +118,18 @@ impl PodSecurityConfiguration {
             enforce: Field::word(node.at("defaults.enforce"), Level::parse),
             exempt_namespaces: Names::names(node.at("exemptions.namespaces")),
             exempt_usernames: Names::names(node.at("exemptions.usernames")),
+            exempt_runtime_classes: Names::names(node.at("exemptions.runtimeClasses")),
+        }
+    }
+
+    /// The plugin's settings, in a file of their own or inside an AdmissionConfiguration.
+    pub fn of(object: &Object) -> Option<PodSecurityConfiguration> {
+        match object {
+            Object::PodSecurityConfiguration(settings) => Some((**settings).clone()),
+            Object::AdmissionConfiguration(plugins) => {
+                Some(PodSecurityConfiguration::read(&plugins.plugin("PodSecurity")?.configuration))
+            }
+            _ => None,
         }
     }
 }

@@ -12,19 +12,8 @@ use crate::yaml::Node;
 /// The last release whose additions to the standards matter to every workload.
 const OLDEST_SOUND_PIN: u32 = 22;
 
-/// The plugin's settings, in a file of their own or inside an AdmissionConfiguration.
-pub fn configuration(context: &Context) -> Option<PodSecurityConfiguration> {
-    match &context.document.object {
-        Object::PodSecurityConfiguration(settings) => Some((**settings).clone()),
-        Object::AdmissionConfiguration(plugins) => {
-            Some(PodSecurityConfiguration::read(&plugins.plugin("PodSecurity")?.configuration))
-        }
-        _ => None,
-    }
-}
-
 pub fn invalid_pod_security(context: &mut Context) {
-    if let Some(settings) = configuration(context) {
+    if let Some(settings) = PodSecurityConfiguration::of(&context.document.object) {
         for entry in settings.node.get("defaults").entries() {
             setting(context, &entry.key, &entry.value, "the API server fails to start");
         }

@@ -2,7 +2,6 @@ use std::collections::BTreeSet;
 
 use super::{exclude_by_selector, request_in};
 use crate::checks::Context;
-use crate::checks::apiserver::pod_security;
 use crate::kube::names::KUBE_SYSTEM;
 use crate::kube::{Kind, Operation, WORKLOAD_KINDS};
 use crate::lang::Glob;
@@ -23,7 +22,9 @@ pub fn missing_system_namespace_exclude(context: &mut Context) {
     match &context.document.object {
         Object::KyvernoPolicy(policy) if !policy.namespaced.is_no() => {}
         Object::CelPolicy(policy) if policy.namespaced => {}
-        _ if let Some(settings) = pod_security::configuration(context) => pod_security_default(context, &settings),
+        _ if let Some(settings) = PodSecurityConfiguration::of(&context.document.object) => {
+            pod_security_default(context, &settings)
+        }
         Object::Namespace(namespace) => {
             let is_kube_system = context.document.meta.name.as_str() == Some(KUBE_SYSTEM);
             if let Some(level) =

@@ -1,8 +1,8 @@
 //! Exemptions of the accounts that create Pods on everybody's behalf.
 
 use crate::checks::Context;
-use crate::checks::apiserver::pod_security::configuration;
 use crate::kube::{Kind, Operation};
+use crate::model::apiserver::PodSecurityConfiguration;
 use crate::model::kyverno::Side;
 use crate::scope::{Attribute, Request};
 
@@ -21,7 +21,9 @@ fn is_controller(user: &str) -> bool {
 }
 
 pub fn exempts_controller(context: &mut Context) {
-    let exempt = configuration(context).map(|settings| settings.exempt_usernames.items).unwrap_or_default();
+    let exempt = PodSecurityConfiguration::of(&context.document.object)
+        .map(|settings| settings.exempt_usernames.items)
+        .unwrap_or_default();
     for user in exempt.iter().filter(|user| is_controller(user)) {
         context.report(user.span, MESSAGE).help("exempt the namespace that needs it");
     }
