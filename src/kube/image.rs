@@ -29,6 +29,19 @@ impl<'a> Image<'a> {
             && digest.is_none_or(is_digest);
         is_valid.then_some(Image { registry, path, tag, digest })
     }
+
+    /// With Docker Hub and `latest` filled in as Kyverno does, which adds no `library/`.
+    pub fn completed(self) -> Image<'a> {
+        let tag = self.tag.or(self.digest.is_none().then_some("latest"));
+        Image { registry: self.registry.or(Some("docker.io")), tag, ..self }
+    }
+
+    /// Kyverno's spelling in full, in which a digest hides the tag.
+    pub fn kyverno_reference(self) -> String {
+        let Image { registry, path, tag, digest } = self.completed();
+        let (mark, version) = digest.map_or((':', tag.unwrap_or_default()), |digest| ('@', digest));
+        format!("{}/{path}{mark}{version}", registry.unwrap_or_default())
+    }
 }
 
 fn is_host(text: &str) -> bool {

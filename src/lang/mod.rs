@@ -4,11 +4,13 @@ pub mod cel;
 mod glob;
 pub mod jmespath;
 mod meter;
+mod order;
 pub mod pattern;
 pub mod rego;
 
 pub use glob::Glob;
 pub use meter::{Fault, MAX_STEPS, Meter, regex};
+pub use order::Order;
 
 use crate::source::Span;
 

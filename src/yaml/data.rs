@@ -59,6 +59,20 @@ impl Node {
         })
     }
 
+    /// The same tree with the strings and keys for which `change` gives another text replaced.
+    pub fn map_texts(&self, change: &impl Fn(&str) -> Option<String>) -> Node {
+        let changed = |text: &Text| change(text).map_or_else(|| text.clone(), Text::from);
+        let entry = |Entry { key, value }: &Entry| Entry {
+            key: Spanned { value: changed(key), span: key.span },
+            value: value.map_texts(change),
+        };
+        match &self.value {
+            Value::Str(text) => self.with_value(Value::Str(changed(text))),
+            Value::Map(entries) => self.with_value(Value::Map(entries.iter().map(entry).collect())),
+            _ => self.map_children(|item| item.map_texts(change)),
+        }
+    }
+
     /// For data from another file than the resource, so that no violation points into it.
     pub fn without_spans(&self) -> Node {
         Node { span: Span::EMPTY, ..self.map_children(Node::without_spans) }

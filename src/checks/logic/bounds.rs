@@ -1,5 +1,7 @@
 //! Numeric tests on one value that exclude or complete each other.
 
+use crate::lang::Order;
+
 /// A number must be above or below a limit.
 #[derive(Clone, Copy)]
 pub struct Bound {
@@ -9,6 +11,14 @@ pub struct Bound {
 }
 
 impl Bound {
+    pub fn new(order: Order, limit: f64) -> Bound {
+        Bound {
+            is_lower: matches!(order, Order::Greater | Order::AtLeast),
+            is_strict: matches!(order, Order::Greater | Order::Less),
+            limit,
+        }
+    }
+
     fn negated(self) -> Bound {
         Bound { is_lower: !self.is_lower, is_strict: !self.is_strict, ..self }
     }

@@ -39,16 +39,8 @@ fn equality(condition: &Condition, wanted: Operator) -> Option<(&str, &str)> {
 
 /// The key of an ordering against a plain number, and its bound.
 fn ordering(condition: &Condition) -> Option<(&str, Bound)> {
-    let operator = condition
-        .node
-        .get("operator")
-        .as_str()
-        .filter(|it| it.starts_with("GreaterThan") || it.starts_with("LessThan"))?;
-    let bound = Bound {
-        is_lower: operator.starts_with('G'),
-        is_strict: !operator.ends_with("Equals"),
-        limit: condition.value.as_int()? as f64,
-    };
+    let Operator::Ordered(order) = condition.operator.known()?.value else { return None };
+    let bound = Bound::new(order, condition.value.as_int()? as f64);
     Some((jmespath::sole_variable(condition.key.as_str()?)?, bound))
 }
 

@@ -133,13 +133,8 @@ fn value(context: &mut Context, entry: &Entry, key: Key, parent: Option<Key>) {
 
 /// The bound of `>5` or `<=1Gi`. One in `m`, which may mean minutes, is left alone.
 fn bound(term: &Term) -> Option<Bound> {
-    let Term::Compares(text) = term else { return None };
-    let limit = text.strip_prefix(['<', '>'])?.trim_start_matches('=').trim();
-    Some(Bound {
-        is_lower: text.starts_with('>'),
-        is_strict: !text.contains('='),
-        limit: Quantity::parse(limit).filter(|_| !limit.ends_with('m'))?.as_float(),
-    })
+    let Term::Ordered(order, limit) = term else { return None };
+    Some(Bound::new(*order, Quantity::parse(limit).filter(|_| !limit.ends_with('m'))?.as_float()))
 }
 
 fn misreading(alternatives: &[Vec<Term>]) -> Option<(&'static str, &'static str)> {
@@ -153,7 +148,7 @@ fn misreading(alternatives: &[Vec<Term>]) -> Option<(&'static str, &'static str)
             "use `regex_match` in a `deny` condition",
         ))
     } else if has(
-        |term| matches!(term, Term::Compares(it) if it.starts_with(['<', '>']) && it.ends_with(['B', 'b', 'K']) && it.contains(|digit: char| digit.is_ascii_digit())),
+        |term| matches!(term, Term::Ordered(_, it) if it.ends_with(['B', 'b', 'K']) && it.contains(|digit: char| digit.is_ascii_digit())),
     ) {
         Some(("this limit is no quantity, so nothing is within it", "the units are such as `M`, `Mi`, `G` and `Gi`"))
     } else if alternatives.iter().all(|terms| never_all(&terms.iter().filter_map(bound).collect::<Vec<_>>())) {

@@ -81,7 +81,7 @@ fn fails(value: &Node, pattern: &Node) -> bool {
     let fails_term = |value: &str, term: &Term| match term {
         Term::Is(glob) => is_wordy(glob) && !Glob::new(glob).matches(value),
         Term::IsNot(glob) => Glob::new(glob).matches(value),
-        Term::Compares(_) => false,
+        _ => false,
     };
     match (value.as_str(), pattern.as_str()) {
         (Some(value), Some(text)) => {

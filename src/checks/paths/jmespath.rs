@@ -4,16 +4,10 @@ use serde_json::Value;
 
 use super::{Class, Embedded, Shape, literals, step};
 use crate::checks::Context;
+pub use crate::lang::jmespath::Dialect;
 use crate::lang::jmespath::{self, Ast, Comparator};
 use crate::source::words::{closest, count};
 use crate::source::{Severity, Span};
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Dialect {
-    Kyverno,
-    /// kyverno-json's, which has more syntax and functions than are known here.
-    Community,
-}
 
 /// The functions by their number of arguments.
 #[rustfmt::skip]

@@ -104,7 +104,7 @@ fn term(path: &str, term: Term) -> Option<Cel> {
     let (glob, negated) = match term {
         Term::Is(glob) => (glob, false),
         Term::IsNot(glob) => (glob, true),
-        Term::Compares(_) => return None,
+        _ => return None,
     };
     // Text that starts like a number is compared as a quantity or a duration.
     if glob.is_empty() || glob.starts_with(|first: char| first.is_ascii_digit() || "+-.".contains(first)) {

@@ -1,11 +1,12 @@
 //! The copies of Pod rules that Kyverno makes for controllers.
 
-use super::{Body, Filter, Match, Patch, Rule, Side};
-use crate::kube::POD_CONTROLLERS;
+use super::{Body, Check, Filter, Match, Patch, Rule, Side};
+use crate::kube::{POD_CONTROLLERS, pod_template_path};
 use crate::model::Meta;
 use crate::model::field::{Field, List};
 use crate::scope::{Attribute, Scope};
 use crate::source::{Span, Spanned, Text};
+use crate::yaml::Node;
 
 pub const AUTOGEN_ANNOTATION: &str = "pod-policies.kyverno.io/autogen-controllers";
 
@@ -118,6 +119,31 @@ impl Autogen {
 impl RuleCopy {
     pub fn is_for_cron_jobs(&self) -> bool {
         self.kinds == ["CronJob"]
+    }
+
+    /// The rule with its paths and patterns moved to the Pod template. Its matching is still the original's.
+    pub fn moved(&self, rule: &Rule) -> Rule {
+        let keys = pod_template_path(if self.is_for_cron_jobs() { "CronJob" } else { "Job" }).unwrap_or_default();
+        let is_cel = rule.validate().is_some_and(|validate| matches!(validate.check, Check::Cel(..)));
+        let (root, template) = (if is_cel { "" } else { "request." }, keys.join("."));
+        let paths =
+            ["spec", "metadata"].into_iter().flat_map(|part| ["object", "oldObject"].map(|object| (object, part)));
+        let moves: Vec<(String, String)> = paths
+            .map(|(object, part)| (format!("{root}{object}.{part}"), format!("{root}{object}.{template}.{part}")))
+            .collect();
+        let node = rule.node.map_texts(&|text| {
+            text.contains("bject.")
+                .then(|| moves.iter().fold(text.to_owned(), |text, (from, to)| text.replace(from, to)))
+        });
+        let nested = |pattern: &Node| Node::NULL.with_at(keys, pattern.clone());
+        let node = match rule.validate().map(|validate| &validate.check) {
+            Some(Check::Pattern(_)) => node.with_at(&["validate", "pattern"], nested(node.at("validate.pattern"))),
+            Some(Check::AnyPattern(_)) => {
+                node.with_at(&["validate", "anyPattern"], node.at("validate.anyPattern").map_children(nested))
+            }
+            _ => node,
+        };
+        Rule::read(&node)
     }
 
     /// The copy's `match` less its `exclude`.

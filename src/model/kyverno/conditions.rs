@@ -1,7 +1,7 @@
 //! Preconditions, `deny` conditions and the conditions of exceptions.
 
 use super::{ContextEntry, Source};
-use crate::lang::{Glob, jmespath};
+use crate::lang::{Glob, Order, jmespath};
 use crate::model::field::{Field, List, literal};
 use crate::model::subject::Subject;
 use crate::scope::{Bag, Scope};
@@ -34,8 +34,8 @@ pub enum Operator {
     AllIn,
     AnyNotIn,
     AllNotIn,
-    /// One of the orderings.
-    Compares,
+    Ordered(Order),
+    DurationOrdered(Order),
 }
 
 impl Operator {
@@ -56,7 +56,14 @@ impl Operator {
             "AllIn" => Operator::AllIn,
             "AnyNotIn" => Operator::AnyNotIn,
             "AllNotIn" => Operator::AllNotIn,
-            _ => return Operator::NAMES.contains(&word).then_some(Operator::Compares),
+            "GreaterThan" => Operator::Ordered(Order::Greater),
+            "GreaterThanOrEquals" => Operator::Ordered(Order::AtLeast),
+            "LessThan" => Operator::Ordered(Order::Less),
+            "LessThanOrEquals" => Operator::Ordered(Order::AtMost),
+            _ => match Operator::parse(word.strip_prefix("Duration").filter(|rest| !rest.starts_with('D'))?)? {
+                Operator::Ordered(order) => Operator::DurationOrdered(order),
+                _ => return None,
+            },
         })
     }
 
@@ -104,7 +111,7 @@ impl Condition {
         let (read, default) = jmespath::without_default(&ast);
         let subject = Subject::of(&jmespath::field_path(read).filter(|path| path[0] == "request")?)?;
         let values = match operator {
-            Operator::Compares => return None,
+            Operator::Ordered(_) | Operator::DurationOrdered(_) => return None,
             Operator::Equals | Operator::NotEquals => std::slice::from_ref(&self.value),
             _ if self.value.is_list() && self.value.is_complete() => self.value.items(),
             _ => std::slice::from_ref(&self.value),

@@ -1,6 +1,18 @@
 //! JMESPath as Kyverno embeds it in strings.
 
+mod arithmetic;
+mod eval;
+mod functions;
+mod query;
+mod strings;
+mod time;
+mod value;
+
+pub use eval::{Dialect, Interpreter};
 pub use jpx_core::ast::{Ast, Comparator};
+pub use query::Query;
+pub use strings::{VersionBound, clean_path, version_range};
+pub use value::{all, any, equal, is_truthy, to_text, weigh, whole, with_floats};
 
 use super::SyntaxError;
 use crate::source::Span;
