@@ -1,6 +1,7 @@
 //! The verdict of a policy on a request.
 
 mod admission;
+pub mod assertion;
 mod cluster;
 pub mod params;
 pub mod pod_security;

@@ -3,7 +3,7 @@ use crate::lang::{Fault, MAX_STEPS};
 use crate::model::Document;
 use crate::source::{Location, Span, Text};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Outcome {
     /// A condition or an exception let the request by.
     Skip,

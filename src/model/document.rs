@@ -8,6 +8,7 @@ use super::control_plane::ApiServer;
 use super::crd::Crd;
 use super::field::{Field, List, Pair};
 use super::gatekeeper::{Constraint, ConstraintTemplate, GatekeeperConfig};
+use super::json_policy::JsonPolicy;
 use super::kustomization::Kustomization;
 use super::kyverno::{CleanupPolicy, Exception, Install, Policy};
 use super::pod_security::{LABEL_PREFIX, Namespace};
@@ -48,7 +49,7 @@ pub enum Object {
     PodSecurityConfiguration(Box<PodSecurityConfiguration>),
     Kustomization(Box<Kustomization>),
     /// A ValidatingPolicy of kyverno-json.
-    JsonPolicy,
+    JsonPolicy(JsonPolicy),
     ApiServer(Box<ApiServer>),
     Crd(Crd),
     /// An ordinary resource that policies refer to, or that a rule looks at.
@@ -208,7 +209,7 @@ impl Object {
                 Object::KyvernoInstall(Install::read(root.get("data")))
             }
             ("", "") if ImagePolicy::is_bare_file(root) => Object::ImagePolicy(ImagePolicy::read(root).into()),
-            ("json.kyverno.io", "ValidatingPolicy") => Object::JsonPolicy,
+            ("json.kyverno.io", "ValidatingPolicy") => Object::JsonPolicy(JsonPolicy::read(spec)),
             ("apiextensions.k8s.io", "CustomResourceDefinition") => Object::Crd(Crd::new(root)),
             ("", "Pod") | ("kubeadm.k8s.io", "ClusterConfiguration") => {
                 Object::ApiServer(ApiServer::read(root)?.into())

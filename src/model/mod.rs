@@ -8,6 +8,7 @@ mod document;
 pub mod expression;
 pub mod field;
 pub mod gatekeeper;
+pub mod json_policy;
 pub mod kustomization;
 pub mod kyverno;
 pub mod pod_security;

@@ -40,6 +40,8 @@ struct Frame {
 pub struct Builder<'a> {
     text: &'a str,
     mask: &'a Mask,
+    /// Whether `yes`, `on` and the like are strings, as in YAML 1.2.
+    pub has_strict_booleans: bool,
     frames: Vec<Frame>,
     children: Vec<Node>,
     anchors: HashMap<usize, Built>,
@@ -56,6 +58,7 @@ impl<'a> Builder<'a> {
         Builder {
             text,
             mask,
+            has_strict_booleans: false,
             frames: Vec::new(),
             children: Vec::new(),
             anchors: HashMap::new(),
@@ -187,6 +190,7 @@ impl<'a> Builder<'a> {
         let is_typed = tag.map_or(style == Style::Plain, |tag| tag.core_suffix().is_some_and(|name| name != "str"));
         let value = match is_typed.then(|| scalar::resolve(text)).flatten() {
             _ if unknown => Value::Unknown,
+            Some(Value::Bool(_)) if self.has_strict_booleans && text.len() < "true".len() => Value::Str(text.into()),
             Some(value) => value,
             None => Value::Str(if is_empty { Text::default() } else { text.into() }),
         };

@@ -47,9 +47,7 @@ pub struct Stream {
 
 /// Reads YAML or JSON. Documents that `keep` turns down are dropped as they are read, to save memory.
 pub fn parse(text: &str, keep: &dyn Fn(&Node) -> bool) -> Stream {
-    // JSON may be indented with tabs, which no JSON string can hold.
-    let is_tabbed_json = text.trim_start().starts_with(['{', '[']) && text.contains('\t');
-    let text = if is_tabbed_json { Cow::Owned(text.replace('\t', " ")) } else { Cow::Borrowed(text) };
+    let text = without_json_tabs(text);
     if !action::is_template(&text) {
         let plain = read(&text, false, Branches::All, keep);
         if !plain.problems.first().is_some_and(|problem| is_at_foreign_braces(&text, problem.span)) {
@@ -63,6 +61,24 @@ pub fn parse(text: &str, keep: &dyn Fn(&Node) -> bool) -> Stream {
     }
     let first = read(&text, true, Branches::First, keep);
     if first.problems.len() <= all.problems.len() { first } else { all }
+}
+
+/// Reads JSON or YAML 1.2 that is only data: nothing in it is a template's action or a placeholder.
+pub fn parse_data(text: &str) -> Stream {
+    let (text, mask, mut stream) = (without_json_tabs(text), Mask::default(), Stream::default());
+    let mut builder = Builder::new(&text, &mask);
+    builder.has_strict_booleans = true;
+    for part in parts(&text) {
+        let parsed = builder.parse(part, &mut |tree| stream.trees.push(tree));
+        stream.problems.extend(parsed.err());
+    }
+    stream
+}
+
+/// JSON may be indented with tabs, which no JSON string can hold.
+fn without_json_tabs(text: &str) -> Cow<'_, str> {
+    let is_tabbed_json = text.trim_start().starts_with(['{', '[']) && text.contains('\t');
+    if is_tabbed_json { Cow::Owned(text.replace('\t', " ")) } else { Cow::Borrowed(text) }
 }
 
 /// Reads the documents that a string holds, with the spans that they have in the file.

@@ -7,7 +7,7 @@ use crate::source::{Severity, Span};
 
 pub fn plan_gap(context: &mut Context) {
     let is_json_mode = context.cel_policy().is_some_and(|policy| policy.json_mode.or_default(false) == Some(true));
-    if !is_json_mode && !matches!(context.document.object, Object::JsonPolicy) {
+    if !is_json_mode && !matches!(context.document.object, Object::JsonPolicy(_)) {
         return;
     }
     paths::check(context);

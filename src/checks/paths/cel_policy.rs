@@ -10,6 +10,7 @@ use crate::model::cel_policy::{CelException, CelPolicy, Effect, Flavor};
 use crate::model::expression::{Expression, Named, Program};
 use crate::model::field::List;
 use crate::model::gatekeeper::TemplateCel;
+use crate::model::json_policy::reads_plan;
 use crate::model::kyverno::Rule;
 use crate::model::resources::FailurePolicy;
 use crate::model::webhook::Webhook;
@@ -260,7 +261,7 @@ pub fn check_policy<'a>(context: &mut Context<'a>, policy: &'a CelPolicy) {
     let is_native = policy.flavor.is_native();
     let object = match policy.json_mode.or_default(false) {
         Some(false) if policy.spec.get("targetMatchConstraints").is_absent() => matched.shape(),
-        Some(true) if super::assertion::reads_plan(&policy.spec) => Shape::of(Schema::context("Plan")),
+        Some(true) if reads_plan(&policy.spec) => Shape::of(Schema::context("Plan")),
         _ => Shape::default(),
     };
     let mut further = vec!["namespaceObject"];

@@ -114,7 +114,7 @@ pub(super) fn check(context: &mut Context) {
         }
         Object::ConstraintTemplate(template) => rego::check_template(context, template),
         Object::Constraint(constraint) => rego::check_constraint(context, constraint),
-        Object::JsonPolicy => assertion::check_policy(context),
+        Object::JsonPolicy(policy) => assertion::check_policy(context, policy),
         _ => {}
     }
 }

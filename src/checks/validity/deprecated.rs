@@ -14,7 +14,7 @@ pub fn deprecated(context: &mut Context) {
     match &document.object {
         _ if document.partial => {}
         Object::KyvernoPolicy(policy) => legacy_policy(context, policy, kind),
-        Object::JsonPolicy => {
+        Object::JsonPolicy(_) => {
             context
                 .report(version, "kyverno-json is gone from the Kyverno CLI as of 1.19")
                 .help("use a ValidatingPolicy of `policies.kyverno.io` with `evaluation.mode: JSON`");

@@ -28,7 +28,8 @@ pub(super) fn check(context: &mut Context) {
     let document = context.document;
 
     match &document.object {
-        Object::Resource | Object::Misnamed | Object::ApiServer(_) | Object::ImagePolicy(_) | Object::JsonPolicy => {}
+        Object::Resource | Object::Misnamed | Object::ApiServer(_) | Object::ImagePolicy(_) | Object::JsonPolicy(_) => {
+        }
         Object::Constraint(constraint) => {
             walk(context, document.root(), Schema::context("Constraint"));
             let templates =

@@ -56,7 +56,7 @@ pub enum Demand {
     NotZero,
     /// Missing, or one of these, as each item of a list must be. A final `*` is any text.
     Among(Choices),
-    /// Not missing. With [`Place::PodAndContainers`], a value on the Pod serves for its containers.
+    /// Not missing. With [`Place::PodAndContainers`], an allowed value on the Pod serves for its containers.
     Set,
     /// A list with this item.
     Includes(&'static str),

@@ -71,9 +71,10 @@ impl<'a> Inspection<'a> {
         let blank = blank.near(spec);
         let (before, is_inherited) =
             (self.violations.len(), matches!((place, demand), (Place::PodAndContainers, Demand::Set)));
+        let is_on_pod = |it: &Violation| it.container.is_none() && it.control.id == blank.control.id;
         match place {
             Place::Annotations => return self.restrict_annotations(blank, version),
-            _ if is_inherited && spec.at(path).is_present() => return,
+            _ if is_inherited && spec.at(path).is_present() && !self.violations.iter().any(is_on_pod) => return,
             Place::Pod | Place::PodAndContainers if !is_inherited => self.follow(spec, path, blank.clone(), version),
             _ => {}
         }
