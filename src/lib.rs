@@ -4,6 +4,7 @@
 #![deny(clippy::unwrap_used, clippy::expect_used)]
 
 pub mod analysis;
+pub mod apply;
 pub mod baseline;
 pub mod checks;
 pub mod cli;

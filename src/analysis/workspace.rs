@@ -5,8 +5,9 @@ use std::sync::Arc;
 use super::{Error, Options, Roots};
 use crate::checks::{self, FileReport, Settings};
 use crate::config;
+use crate::model::Document;
 use crate::project::{self, Catalog, Manifest, Site, parallel_map};
-use crate::source::{EntryKind, Files, ReadError, Text, is_manifest_path};
+use crate::source::{EntryKind, Files, Finding, ReadError, Text, is_manifest_path};
 
 /// The part of one project that a run was asked about.
 pub struct Workspace {
@@ -19,6 +20,12 @@ pub struct Workspace {
     pub(super) paths: Vec<PathBuf>,
     /// All of the project, where rendering had to read it.
     pub(super) rendered_project: Option<Vec<Arc<Manifest>>>,
+}
+
+pub struct Isolated {
+    pub findings: Vec<Finding>,
+    /// As the kustomizations among the manifests leave them.
+    pub documents: Vec<Arc<Document>>,
 }
 
 /// Reads files, and keeps those that have to do with admission or could not be read.
@@ -138,6 +145,16 @@ impl Workspace {
         });
         let unreadable = self.unreadable.iter().map(|(path, error)| checks::unreadable_file(path, error, settings));
         answers.into_iter().map(|answer| answer.value).chain(unreadable).collect()
+    }
+
+    /// Checks the manifests as if their project held nothing else.
+    pub fn on_its_own(&self, files: &dyn Files) -> Isolated {
+        let site = Site { root: &self.settings.root, files, is_checked: &|_| true };
+        let answers = project::settle(site, &self.manifests, Catalog::Read(Vec::new()), |view, manifest, documents| {
+            (checks::check_file(view, manifest, documents, &self.settings).findings, documents.to_vec())
+        });
+        let (findings, documents): (Vec<_>, Vec<_>) = answers.into_iter().map(|answer| answer.value).unzip();
+        Isolated { findings: findings.concat(), documents: documents.concat() }
     }
 
     pub(super) fn is_under_paths(&self, path: &Path) -> bool {

@@ -20,7 +20,7 @@ mod suppressions;
 mod validity;
 
 use context::Context;
-pub use fingerprint::digest;
+pub use fingerprint::{assign as assign_fingerprints, digest};
 pub use registry::{Group, RULES, Rule};
 pub use run::{FileReport, check_file, is_off_limits, unreadable_file};
 pub use settings::{Selection, Settings};

@@ -8,7 +8,7 @@ use crate::config::Level;
 use crate::model::Document;
 use crate::project::{Demand, Manifest, Topic, View};
 use crate::source::words::hidden_cause;
-use crate::source::{Edit, Finding, Location, ReadError, Severity, SourceFile, Span};
+use crate::source::{Edit, Finding, Location, ReadError, Severity, SourceFile, Span, is_test_material};
 use crate::yaml::{Problem, ProblemKind};
 
 #[derive(Clone, Debug, Default)]
@@ -78,6 +78,9 @@ fn finish(mut findings: Vec<Finding>, path: &Path, settings: &Settings) -> Vec<F
         match levels.level(&finding.rule, Rule::group_of(&finding.rule)) {
             Some(Level::Off) => return false,
             Some(Level::On(severity)) => finding.severity = severity,
+            None if is_hazard_once_deployed(finding) && is_test_material(path, &settings.root) => {
+                finding.severity = Severity::Advice;
+            }
             None => {}
         }
         true
@@ -87,6 +90,11 @@ fn finish(mut findings: Vec<Finding>, path: &Path, settings: &Settings) -> Vec<F
     findings.dedup_by(|one, other| one.order() == other.order());
     fingerprint::assign(&mut findings, path, &settings.root);
     findings
+}
+
+fn is_hazard_once_deployed(finding: &Finding) -> bool {
+    finding.severity == Severity::Warning
+        && matches!(Rule::group_of(&finding.rule), "availability" | "exceptions" | "references" | "apiserver")
 }
 
 fn problem_findings(file: &Arc<SourceFile>, problems: &[Problem]) -> Vec<Finding> {

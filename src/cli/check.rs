@@ -1,21 +1,20 @@
 pub(super) mod gate;
 pub(super) mod reports;
 
-use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use gate::{GateArguments, Since};
 use reports::ReportArguments;
 
 use super::Verdict;
-use super::common::{Failure, Session, note, print};
+use super::common::{Failure, Input, Session, note, print};
 use crate::analysis;
 use crate::baseline::Run;
 use crate::fix::{self, Change};
-use crate::host::{self, Disk};
+use crate::host;
 use crate::output;
+use crate::source::Safety;
 use crate::source::words::count;
-use crate::source::{MemoryFiles, Safety, SourceFile};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -54,51 +53,28 @@ pub struct CheckArguments {
     diff: bool,
 }
 
-/// What to check, and where to read it.
-struct Input {
-    files: MemoryFiles<'static>,
-    paths: Vec<PathBuf>,
-    reads_stdin: bool,
-}
-
-impl Input {
-    fn read(session: &Session, arguments: &CheckArguments) -> Result<Input, Failure> {
-        let is_stdin = |path: &PathBuf| path == Path::new("-");
-        let mut paths: Vec<PathBuf> =
-            arguments.paths.iter().filter(|path| !is_stdin(path)).map(|path| session.absolute(path)).collect();
-        let mut files = MemoryFiles::over(&Disk);
-        let reads_stdin = arguments.paths.iter().any(is_stdin) || arguments.stdin_filename.is_some();
-        if reads_stdin {
-            let path = session.absolute(arguments.stdin_filename.as_deref().unwrap_or(Path::new("<stdin>")));
-            let bytes = host::read_limited(io::stdin(), 0)
-                .map_err(|error| Failure::new(format!("can't read standard input: {error}")))?;
-            files.insert(SourceFile::decode(&path, &bytes));
-            paths.push(path);
-        } else if paths.is_empty() {
-            paths.push(session.folder.clone());
-        }
-        Ok(Input { files, paths, reads_stdin })
-    }
-}
-
 pub fn run(session: &Session, arguments: &CheckArguments) -> Result<Verdict, Failure> {
     let options = arguments.gate.options(session);
-    let input = Input::read(session, arguments)?;
+    let mut input = Input::new();
+    let mut paths = input.paths(session, &arguments.paths, arguments.stdin_filename.as_deref())?;
+    if paths.is_empty() {
+        paths.push(session.folder.clone());
+    }
     if input.reads_stdin && arguments.fix && !arguments.diff {
         return Err(Failure::new("--fix can't change standard input").help("name the file, or use --diff"));
     }
     let base = arguments.gate.since.as_deref().map(|revision| {
-        let repository = gate::repository_of(&input.paths)?;
+        let repository = gate::repository_of(&paths)?;
         Ok::<_, Failure>((repository.merge_base(revision)?, repository))
     });
     // A base that is missing ends the run before any file is fixed.
     let base = base.transpose()?;
     let (report, changes) = if arguments.fix || arguments.diff {
         let most = if arguments.unsafe_fixes { Safety::Unsafe } else { Safety::Safe };
-        let outcome = fix::fix(&input.files, &input.paths, &options, most)?;
+        let outcome = fix::fix(&input.files, &paths, &options, most)?;
         (outcome.report, outcome.changes)
     } else {
-        (analysis::check(&input.files, &input.paths, &options)?, Vec::new())
+        (analysis::check(&input.files, &paths, &options)?, Vec::new())
     };
     arguments.gate.refuse_empty(&report)?;
     if arguments.diff {
@@ -107,7 +83,7 @@ pub fn run(session: &Session, arguments: &CheckArguments) -> Result<Verdict, Fai
         return Ok(if changes.is_empty() { Verdict::Clean } else { Verdict::Findings });
     }
     store(session, &changes)?;
-    let mut run = Run::new(&input.files, &input.paths, &options);
+    let mut run = Run::new(&input.files, &paths, &options);
     if arguments.write_baseline {
         arguments.gate.write_baseline(session, &report, &mut run)?;
     }

@@ -6,10 +6,12 @@ use std::path::{Path, PathBuf};
 use jiff::civil::Date;
 
 use crate::analysis::{self, ConfigChoice, Options, RenderOptions};
+use crate::apply::Refusal;
 use crate::config::{ConfigError, Targets, Version};
+use crate::eval::LoadError;
 use crate::host::{self, Disk};
 use crate::output::{self, Style, printable};
-use crate::source::{Files, Location, normalize};
+use crate::source::{Files, Finding, Location, MemoryFiles, SourceFile, normalize};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Global options")]
@@ -78,6 +80,41 @@ impl Session {
     }
 }
 
+/// The disk, with standard input as one more file once a command names it.
+pub struct Input {
+    pub files: MemoryFiles<'static>,
+    pub reads_stdin: bool,
+}
+
+impl Input {
+    pub fn new() -> Input {
+        Input { files: MemoryFiles::over(&Disk), reads_stdin: false }
+    }
+
+    /// Makes paths absolute. `-`, or a `stdin_name`, adds standard input.
+    pub fn paths(
+        &mut self,
+        session: &Session,
+        named: &[PathBuf],
+        stdin_name: Option<&Path>,
+    ) -> Result<Vec<PathBuf>, Failure> {
+        let is_stdin = |path: &PathBuf| path == Path::new("-");
+        let mut paths: Vec<PathBuf> =
+            named.iter().filter(|path| !is_stdin(path)).map(|path| session.absolute(path)).collect();
+        if named.iter().any(is_stdin) || stdin_name.is_some() {
+            if std::mem::replace(&mut self.reads_stdin, true) {
+                return Err(Failure::new("standard input can be read only once"));
+            }
+            let path = session.absolute(stdin_name.unwrap_or(Path::new("<stdin>")));
+            let bytes = host::read_limited(io::stdin(), 0)
+                .map_err(|error| Failure::new(format!("can't read standard input: {error}")))?;
+            self.files.insert(SourceFile::decode(&path, &bytes));
+            paths.push(path);
+        }
+        Ok(paths)
+    }
+}
+
 fn wants_color(stream: &impl IsTerminal) -> bool {
     let is_dumb = std::env::var_os("TERM").is_some_and(|term| term == "dumb");
     stream.is_terminal() && !is_dumb && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
@@ -105,11 +142,13 @@ pub struct Failure {
     message: String,
     location: Option<Location>,
     help: Option<String>,
+    /// Shown before the message.
+    findings: Vec<Finding>,
 }
 
 impl Failure {
     pub fn new(message: impl Into<String>) -> Failure {
-        Failure { message: message.into(), location: None, help: None }
+        Failure { message: message.into(), location: None, help: None, findings: Vec::new() }
     }
 
     pub fn help(self, help: impl Into<String>) -> Failure {
@@ -119,15 +158,36 @@ impl Failure {
     pub fn print(&self) {
         let folder = std::env::current_dir().unwrap_or_default();
         let style = Style { base: &folder, color: wants_color(&io::stderr()) };
+        let _ = output::write_findings(&mut io::stderr(), &self.findings, style);
         let _ =
             output::write_error(&mut io::stderr(), &self.message, self.location.as_ref(), self.help.as_deref(), style);
+    }
+}
+
+impl From<LoadError> for Failure {
+    fn from(LoadError { location, message }: LoadError) -> Failure {
+        Failure { location: Some(location), ..Failure::new(message) }
+    }
+}
+
+impl From<Refusal> for Failure {
+    fn from(refusal: Refusal) -> Failure {
+        match refusal {
+            Refusal::Run(error) => error.into(),
+            Refusal::Unloadable(error) => error.into(),
+            Refusal::Invalid(findings) => {
+                Failure { findings, ..Failure::new("a policy does not load, so none was used") }
+            }
+        }
     }
 }
 
 impl From<analysis::Error> for Failure {
     fn from(error: analysis::Error) -> Failure {
         match error {
-            analysis::Error::Config(ConfigError { location, message, help }) => Failure { message, location, help },
+            analysis::Error::Config(ConfigError { location, message, help }) => {
+                Failure { location, help, ..Failure::new(message) }
+            }
             other => Failure::new(other.to_string()),
         }
     }

@@ -1,5 +1,6 @@
 //! The command line.
 
+mod apply;
 mod check;
 mod common;
 mod explain;
@@ -16,6 +17,7 @@ Examples:
   admitlint check                          Lint the current folder
   admitlint check policies/ --fix          Apply the fixes that change no verdict
   admitlint check --since main             Report only what a change brings
+  admitlint apply policies/ -r manifests/  Show what a cluster would deny
   admitlint review --dry-run               Show what would be posted on the pull request
   admitlint explain wildcard-kind          Show a rule's page
 
@@ -35,6 +37,7 @@ struct Arguments {
 enum Command {
     Check(check::CheckArguments),
     Explain(explain::ExplainArguments),
+    Apply(apply::ApplyArguments),
     Review(review::ReviewArguments),
     Server(server::ServerArguments),
 }
@@ -51,6 +54,7 @@ pub fn main() -> ExitCode {
     let result = Session::new(&common).and_then(|session| match command {
         Command::Check(arguments) => check::run(&session, &arguments),
         Command::Explain(arguments) => explain::run(&arguments),
+        Command::Apply(arguments) => apply::run(&session, &arguments),
         Command::Review(arguments) => review::run(&session, &arguments),
         Command::Server(arguments) => server::run(&session, &arguments),
     });

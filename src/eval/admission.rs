@@ -15,6 +15,41 @@ pub struct Requester {
     pub cluster_roles: Vec<Text>,
 }
 
+impl Requester {
+    /// With the groups that authentication gives it.
+    pub fn authenticated(user: &str, groups: &[String]) -> Requester {
+        let account = user.strip_prefix("system:serviceaccount:").and_then(|rest| rest.split_once(':'));
+        let of_account = account
+            .map(|(namespace, _)| ["system:serviceaccounts".to_owned(), format!("system:serviceaccounts:{namespace}")]);
+        let implied = of_account.into_iter().flatten().chain(["system:authenticated".to_owned()]);
+        let groups = groups.iter().cloned().chain(implied.filter(|group| !groups.contains(group)));
+        Requester { user: user.into(), groups: groups.map(Text::from).collect(), ..Requester::default() }
+    }
+
+    /// With the roles that the cluster's bindings give it.
+    pub fn with_roles_in(mut self, cluster: &Cluster) -> Requester {
+        for binding in cluster.all("RoleBinding").iter().chain(cluster.all("ClusterRoleBinding")) {
+            let text = |node: &Node, path| Text::from(node.at(path).as_str().unwrap_or_default());
+            let is_me = |subject: &Node| match text(subject, "kind").as_str() {
+                "Group" => self.groups.contains(&text(subject, "name")),
+                "User" => self.user == text(subject, "name"),
+                _ => {
+                    self.user
+                        == format!("system:serviceaccount:{}:{}", text(subject, "namespace"), text(subject, "name"))
+                }
+            };
+            match text(binding, "roleRef.kind").as_str() {
+                _ if !binding.get("subjects").items().iter().any(is_me) => {}
+                "Role" => self
+                    .roles
+                    .push(format!("{}:{}", text(binding, "metadata.namespace"), text(binding, "roleRef.name")).into()),
+                _ => self.cluster_roles.push(text(binding, "roleRef.name")),
+            }
+        }
+        self
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Admission {
     /// For a subresource, the kind of its parent.

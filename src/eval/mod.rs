@@ -3,6 +3,8 @@
 mod admission;
 pub mod assertion;
 mod cluster;
+mod kyverno;
+mod mutation;
 pub mod params;
 pub mod pod_security;
 pub mod program;
@@ -37,21 +39,23 @@ pub type Loaded<'a> = Result<Vec<Box<dyn Evaluator<'a> + 'a>>, LoadError>;
 /// The policies of a run.
 pub struct Policies<'a> {
     evaluators: Vec<Box<dyn Evaluator<'a> + 'a>>,
+    mutations: Vec<mutation::Mutation<'a>>,
 }
 
 impl<'a> Policies<'a> {
     pub fn load(documents: &[&'a Document], cluster: &Cluster) -> Result<Policies<'a>, LoadError> {
-        let dialects: [fn(&[&'a Document], &Cluster) -> Loaded<'a>; _] = [pod_security::load];
+        let dialects: [fn(&[&'a Document], &Cluster) -> Loaded<'a>; _] = [kyverno::load, pod_security::load];
         let mut evaluators = Vec::new();
         for load in dialects {
             evaluators.extend(load(documents, cluster)?);
         }
-        Ok(Policies { evaluators })
+        Ok(Policies { evaluators, mutations: mutation::load(documents, cluster) })
     }
 
     pub fn evaluate(&self, admission: &Admission, cluster: &Cluster) -> Vec<Verdict<'a>> {
         let mut verdicts = Vec::new();
         self.evaluators.iter().for_each(|evaluator| evaluator.evaluate(admission, cluster, &mut verdicts));
+        self.mutations.iter().for_each(|mutation| mutation.cast_doubt(admission, &mut verdicts));
         verdicts
     }
 

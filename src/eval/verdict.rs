@@ -25,11 +25,22 @@ pub struct Finish {
     pub cause: Option<Location>,
     /// The span of the resource's node that is at fault, or else an empty one.
     pub at: Span,
+    /// The path of the field at fault, where a pattern tells it.
+    pub field: String,
+    /// Kyverno passed over the error of an element of a `foreach`.
+    pub has_swallowed_error: bool,
 }
 
 impl Finish {
     pub fn new(outcome: Outcome, message: impl Into<String>) -> Finish {
-        Finish { outcome, message: message.into(), cause: None, at: Span::EMPTY }
+        Finish {
+            outcome,
+            message: message.into(),
+            cause: None,
+            at: Span::EMPTY,
+            field: String::new(),
+            has_swallowed_error: false,
+        }
     }
 
     pub fn pass() -> Finish {

@@ -6,11 +6,13 @@ pub mod jmespath;
 mod meter;
 mod order;
 pub mod pattern;
+mod pattern_reference;
 pub mod rego;
 
 pub use glob::Glob;
 pub use meter::{Fault, MAX_STEPS, Meter, regex};
 pub use order::Order;
+pub use pattern_reference::resolve_references;
 
 use crate::source::Span;
 

@@ -135,12 +135,17 @@ fn render(findings: &[Finding], style: Style) -> io::Result<Vec<u8>> {
 }
 
 pub fn write(out: &mut dyn Write, report: &Report, style: Style) -> io::Result<()> {
+    write_findings(out, &report.findings, style)?;
+    write_summary(out, report)
+}
+
+pub fn write_findings(out: &mut dyn Write, findings: &[Finding], style: Style) -> io::Result<()> {
     let by_file: Vec<&[Finding]> =
-        report.findings.chunk_by(|one, other| one.location.path() == other.location.path()).collect();
+        findings.chunk_by(|one, other| one.location.path() == other.location.path()).collect();
     for rendered in parallel_map(&by_file, |findings| render(findings, style)) {
         out.write_all(&rendered?)?;
     }
-    write_summary(out, report)
+    Ok(())
 }
 
 fn write_summary(out: &mut dyn Write, report: &Report) -> io::Result<()> {

@@ -7,6 +7,7 @@ mod human;
 mod json;
 mod junit;
 pub mod markdown;
+mod policy_report;
 mod safe_text;
 mod sarif;
 
@@ -15,7 +16,8 @@ use std::io::{self, Write};
 use std::path::Path;
 
 pub use diff::write_diff;
-pub use human::write_error;
+pub use human::{write_error, write_findings};
+pub use policy_report::write_policy_report;
 pub use safe_text::{printable, redacted};
 
 use crate::analysis::Report;

@@ -171,36 +171,41 @@ impl<'a> View<'a> {
         certain.chain(possible).filter_map(exemption).collect()
     }
 
-    /// The requests that an engine lets through before it asks any policy. Of several installs, any may skip one.
     pub fn skipped_by(&self, engine: Engine, config: &Config) -> Scope {
-        let listed = |settings: &EngineSettings| {
-            let names = settings.skipped_namespaces.as_ref()?;
-            Some(Scope::any(names.iter().map(|name| Scope::fits(Attribute::Namespace, name))))
-        };
-        let installed = |of_install: fn(&Object) -> Option<&Scope>| {
-            self.installs().filter_map(|document| of_install(&document.object)).cloned().reduce(Scope::union)
-        };
         match engine {
-            Engine::Kyverno => listed(&config.kyverno)
-                .or_else(|| {
-                    installed(|object| if let Object::KyvernoInstall(it) = object { Some(&it.skipped) } else { None })
-                })
-                .unwrap_or_else(|| Install::default_in(engine.namespace(config).unwrap_or_default()).skipped),
-            Engine::Gatekeeper => {
-                // Its chart keeps its own namespace out of the webhook.
-                let own = Scope::equals(Attribute::Namespace, engine.namespace(config).unwrap_or_default());
-                let configured =
-                    installed(
-                        |object| if let Object::GatekeeperConfig(it) = object { Some(&it.skipped) } else { None },
-                    );
-                Scope::any(configured.into_iter().chain([listed(&config.gatekeeper).unwrap_or(own)]))
-            }
             Engine::ApiServer | Engine::Webhook => Scope::Nothing,
+            _ => engine.skips(config, self.installs()),
         }
     }
 }
 
 impl Engine {
+    /// The requests that it lets through before it asks any policy. Of several installs, any may skip one.
+    pub fn skips<'a>(self, config: &Config, documents: impl Iterator<Item = &'a Document>) -> Scope {
+        let listed = |settings: &EngineSettings| {
+            let names = settings.skipped_namespaces.as_ref()?;
+            Some(Scope::any(names.iter().map(|name| Scope::fits(Attribute::Namespace, name))))
+        };
+        let of_install = |document: &Document| match (self, &document.object) {
+            (Engine::Kyverno, Object::KyvernoInstall(install)) => Some(install.skipped.clone()),
+            (Engine::Gatekeeper, Object::GatekeeperConfig(install)) => Some(install.skipped.clone()),
+            _ => None,
+        };
+        let installed = documents.filter_map(of_install).reduce(Scope::union);
+        let own_namespace = self.namespace(config).unwrap_or_default();
+        match self {
+            Engine::Kyverno => {
+                listed(&config.kyverno).or(installed).unwrap_or_else(|| Install::default_in(own_namespace).skipped)
+            }
+            Engine::Gatekeeper => {
+                // Its chart keeps its own namespace out of the webhook.
+                let own = Scope::equals(Attribute::Namespace, own_namespace);
+                Scope::any(installed.into_iter().chain([listed(&config.gatekeeper).unwrap_or(own)]))
+            }
+            Engine::ApiServer | Engine::Webhook => Scope::Nothing,
+        }
+    }
+
     /// The namespace that the engine itself runs in.
     pub fn namespace(self, config: &Config) -> Option<&str> {
         match self {

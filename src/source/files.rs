@@ -52,6 +52,15 @@ pub fn is_manifest_path(path: &Path) -> bool {
         || path.file_name().is_some_and(|name| name == "Kustomization" || name == "lint.toml")
 }
 
+/// Whether a folder between `base` and a file has a name that by convention holds what is never deployed.
+///
+/// `test` and `examples` are not among them: the one often names an environment, and the other is often applied.
+pub fn is_test_material(file: &Path, base: &Path) -> bool {
+    const FOLDERS: [&str; 8] =
+        [".chainsaw-test", ".kyverno-test", "chainsaw", "kuttl", "testdata", "test-data", "samples", "tutorials"];
+    file.strip_prefix(base).is_ok_and(|within| within.iter().any(|part| FOLDERS.iter().any(|folder| part == *folder)))
+}
+
 /// Resolves `.` and `..` without asking the file system.
 pub fn normalize(path: &Path) -> PathBuf {
     let mut normal = PathBuf::new();

@@ -10,7 +10,9 @@ pub mod words;
 
 pub use edit::{Edit, Fix, Safety};
 pub use file::{Position, SourceFile};
-pub use files::{EntryKind, Files, MAX_FILE_BYTES, MemoryFiles, ReadError, is_manifest_path, normalize, slash_path};
+pub use files::{
+    EntryKind, Files, MAX_FILE_BYTES, MemoryFiles, ReadError, is_manifest_path, is_test_material, normalize, slash_path,
+};
 pub use finding::{Finding, Location, Related, Severity};
 pub use render::{RenderJob, Rendered};
 pub use span::{Span, Spanned};

@@ -12,7 +12,7 @@ use crate::model::{Document, Family, Object};
 use crate::project::{Engine, Gate};
 use crate::scope::{Attribute, Scope, Test};
 use crate::source::words::{and_list, code};
-use crate::source::{Edit, Fix, Safety, SourceFile, Text};
+use crate::source::{Edit, Fix, Safety, Severity, SourceFile, Text};
 use crate::yaml::edit::{self, New};
 
 /// A namespace that no policy names, standing for the add-ons that a repository does not show.
@@ -144,12 +144,20 @@ fn report(context: &mut Context, engine: Engine, offenders: &[(&Gate, Vec<&str>)
         _ if first.rule.is_some() => format!("add {listed} to `exclude.any[].resources.namespaces`"),
         _ => format!("add a `namespaceSelector` that has {listed} in a `NotIn` on `kubernetes.io/metadata.name`"),
     };
+    // Somebody who has listed several namespaces has most likely seen to the add-ons, and left kube-system to the install.
+    let listed_namespaces = |gate: &Gate| {
+        gate.matched.tests().into_iter().filter(|test| matches!(test, Test::Is(Attribute::Namespace, _))).count()
+    };
+    let is_tended = reached.is_empty() && offenders.iter().all(|(gate, _)| listed_namespaces(gate) >= 3);
     let (document, file) = (context.document, context.file());
     let to_exclude: Vec<&str> = if reached.is_empty() { vec![KUBE_SYSTEM] } else { reached.into_iter().collect() };
     let mut edits: Vec<Option<Edit>> = offenders.iter().map(|(gate, _)| exclusion(file, gate, &to_exclude)).collect();
     edits.dedup();
     let fix = Fix::of(Safety::Unsafe, format!("exclude {}", and_list(&to_exclude)), edits);
     let finding = context.report(first.span, message).help(help).fix(fix).identified_by(to_exclude.join(","));
+    if is_tended {
+        finding.severity(Severity::Advice);
+    }
     if let Some(selector) = first.node.entry("namespaceSelector").filter(|entry| entry.value.is_map()) {
         finding.related(document.locate(selector.key.span), "this does not keep it out");
     }

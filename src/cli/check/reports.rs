@@ -1,7 +1,8 @@
 //! Where a run's report goes, and in which formats.
 
+use std::fs;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::{fs, io};
 
 use clap::ValueEnum;
 
@@ -10,39 +11,60 @@ use crate::cli::common::{Failure, Session, print};
 use crate::host::git;
 use crate::output::{self, Format, Style};
 
+/// The formats that a command can give its results in. `human` is one of them.
+pub trait ReportFormat: ValueEnum + Copy + Send + Sync + 'static {
+    type Results;
+
+    fn is_read_by_forge(self) -> bool;
+
+    fn write(self, out: &mut dyn Write, results: &Self::Results, style: Style) -> io::Result<()>;
+}
+
+impl ReportFormat for Format {
+    type Results = Report;
+
+    fn is_read_by_forge(self) -> bool {
+        Format::is_read_by_forge(self)
+    }
+
+    fn write(self, out: &mut dyn Write, report: &Report, style: Style) -> io::Result<()> {
+        output::write(out, self, report, style)
+    }
+}
+
 #[derive(clap::Args)]
-pub struct ReportArguments {
+pub struct ReportArguments<F: ReportFormat = Format> {
     /// How to print the findings
-    #[arg(long, value_enum, default_value_t = Format::Human)]
-    pub format: Format,
+    #[arg(long, value_enum, default_value = "human")]
+    pub format: F,
     /// Also write a report to a file, such as sarif=admitlint.sarif (repeatable)
-    #[arg(long, value_name = "FORMAT=FILE", value_parser = ReportFile::parse)]
-    output: Vec<ReportFile>,
+    #[arg(long, value_name = "FORMAT=FILE", value_parser = ReportFile::<F>::parse)]
+    output: Vec<ReportFile<F>>,
 }
 
 #[derive(Clone)]
-struct ReportFile {
-    format: Format,
+struct ReportFile<F> {
+    format: F,
     path: PathBuf,
 }
 
-impl ReportFile {
-    fn parse(text: &str) -> Result<ReportFile, String> {
+impl<F: ReportFormat> ReportFile<F> {
+    fn parse(text: &str) -> Result<ReportFile<F>, String> {
         let (format, path) = text
             .split_once('=')
             .filter(|(_, path)| !path.is_empty())
             .ok_or("expected a format and a file, such as sarif=admitlint.sarif")?;
-        let format = Format::from_str(format, true).map_err(|_| format!("`{format}` is not a value of --format"))?;
+        let format = F::from_str(format, true).map_err(|_| format!("`{format}` is not a value of --format"))?;
         Ok(ReportFile { format, path: path.into() })
     }
 }
 
-impl ReportArguments {
-    pub fn print(&self, session: &Session, report: &Report) -> Result<(), Failure> {
-        print(|out| output::write(out, self.format, report, style(session, self.format)))
+impl<F: ReportFormat> ReportArguments<F> {
+    pub fn print(&self, session: &Session, report: &F::Results) -> Result<(), Failure> {
+        print(|out| self.format.write(out, report, style(session, self.format)))
     }
 
-    pub fn write_files(&self, session: &Session, report: &Report) -> Result<(), Failure> {
+    pub fn write_files(&self, session: &Session, report: &F::Results) -> Result<(), Failure> {
         for ReportFile { format, path } in &self.output {
             write_file(path, &render(session, *format, report)?)?;
         }
@@ -50,15 +72,16 @@ impl ReportArguments {
     }
 }
 
-fn style(session: &Session, format: Format) -> Style<'_> {
+fn style(session: &Session, format: impl ReportFormat) -> Style<'_> {
     let root = format.is_read_by_forge().then(|| git::work_tree_of(&session.folder)).flatten();
     Style { base: root.unwrap_or(&session.folder), ..session.style() }
 }
 
 /// A report without colour.
-pub fn render(session: &Session, format: Format, report: &Report) -> Result<Vec<u8>, Failure> {
+pub fn render<F: ReportFormat>(session: &Session, format: F, report: &F::Results) -> Result<Vec<u8>, Failure> {
     let mut bytes = Vec::new();
-    output::write(&mut bytes, format, report, Style { color: false, ..style(session, format) })
+    format
+        .write(&mut bytes, report, Style { color: false, ..style(session, format) })
         .map_err(|error| Failure::new(format!("can't write the results: {error}")))?;
     Ok(bytes)
 }

@@ -5,6 +5,7 @@ mod eval;
 mod functions;
 mod query;
 mod strings;
+mod template;
 mod time;
 mod value;
 
@@ -12,6 +13,7 @@ pub use eval::{Dialect, Interpreter};
 pub use jpx_core::ast::{Ast, Comparator};
 pub use query::Query;
 pub use strings::{VersionBound, clean_path, version_range};
+pub use template::{Piece, has_word, is_dynamic, mentions, pieces};
 pub use value::{all, any, equal, is_truthy, to_text, weigh, whole, with_floats};
 
 use super::SyntaxError;

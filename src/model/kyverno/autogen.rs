@@ -101,6 +101,10 @@ impl Autogen {
         }
     }
 
+    pub fn is_unknown(&self) -> bool {
+        matches!(self, Autogen::Unknown)
+    }
+
     /// The copies that a rule certainly gets.
     pub fn copies(&self, rule: &Rule) -> Vec<RuleCopy> {
         let Autogen::On(controllers) = self else { return Vec::new() };

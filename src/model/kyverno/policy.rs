@@ -49,7 +49,7 @@ impl Policy {
 
     /// What a rule and its copies for controllers select.
     pub fn selected_by(&self, rule: &Rule) -> Scope {
-        let unseen = matches!(self.autogen, Autogen::Unknown).then_some(Scope::Unknown);
+        let unseen = self.autogen.is_unknown().then_some(Scope::Unknown);
         Scope::any(
             self.autogen.copies(rule).iter().map(|copy| copy.selected(rule)).chain([rule.selected()]).chain(unseen),
         )

@@ -1,5 +1,5 @@
 use super::conditions::reads_placement;
-use super::{Action, Conditions, Enforcement, Filter, Match, Side};
+use super::{Action, Conditions, Enforcement, Filter, Match, Policy, Side};
 use crate::kube::Operation;
 use crate::lang::pattern::Key;
 use crate::model::expression::{Named, Program};
@@ -195,6 +195,17 @@ impl Rule {
             _ => Vec::new(),
         });
         std::iter::once(&self.preconditions).chain(inner).collect()
+    }
+
+    /// Whether an update is let by when the old object fails too. Overrides have no say in that.
+    pub fn allows_existing_violations(&self, policy: &Policy) -> bool {
+        self.validate().is_some_and(|validate| {
+            let action = validate.enforcement.action.clone().or(policy.enforcement.action.clone());
+            action.or_default(Action::Audit) == Some(Action::Enforce)
+                && validate.node.get("allowExistingViolations").as_bool() != Some(false)
+                && self.preconditions.node.is_absent()
+                && !matches!(validate.check, Check::Cel(..))
+        })
     }
 
     pub fn mutate(&self) -> Option<&Mutate> {

@@ -1,0 +1,121 @@
+//! Loads the policies under some paths, and refuses those that a cluster would.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use jiff::tz::Offset;
+
+use super::Resource;
+use crate::analysis::{self, Options};
+use crate::checks::{Selection, Settings};
+use crate::eval::{Cluster, LoadError, Policies, Semantics};
+use crate::model::{Document, Header, Object};
+use crate::project::Engine;
+use crate::scope::Scope;
+use crate::source::{Files, Finding, Severity, is_test_material};
+use crate::yaml::Tree;
+
+/// Why nothing can be evaluated.
+#[derive(Debug)]
+pub enum Refusal {
+    Run(analysis::Error),
+    Unloadable(LoadError),
+    /// What `check` says of the policies that do not load.
+    Invalid(Vec<Finding>),
+}
+
+impl From<analysis::Error> for Refusal {
+    fn from(error: analysis::Error) -> Refusal {
+        Refusal::Run(error)
+    }
+}
+
+impl From<LoadError> for Refusal {
+    fn from(error: LoadError) -> Refusal {
+        Refusal::Unloadable(error)
+    }
+}
+
+pub struct PolicySet {
+    /// Those of the first project.
+    pub settings: Arc<Settings>,
+    /// The policies, and the objects that lie among them.
+    pub documents: Vec<Arc<Document>>,
+    params: Vec<Resource>,
+    /// What Kyverno and Gatekeeper let through unseen.
+    skipped: [Scope; 2],
+}
+
+impl PolicySet {
+    /// A kustomization counts only if it lies under the paths. The inputs of tests count only if they are named.
+    pub fn load(files: &dyn Files, paths: &[PathBuf], options: &Options) -> Result<PolicySet, Refusal> {
+        let select = ["validity", "invalid-expression", "unchecked-template"].map(str::to_owned).to_vec();
+        let options = Options { selection: Selection { select, ignore: Vec::new() }, ..options.clone() };
+        let is_wanted = |file: &Path| paths.iter().any(|path| file.starts_with(path) && !is_test_material(file, path));
+        let (mut documents, mut refused, mut first) = (Vec::new(), Vec::new(), None);
+        for mut workspace in analysis::load(files, paths, &options)? {
+            workspace.manifests.retain(|manifest| is_wanted(manifest.path()));
+            if let Some((path, error)) = workspace.unreadable.iter().find(|(path, _)| is_wanted(path)).cloned() {
+                return Err(analysis::Error::Read { path, error }.into());
+            }
+            let alone = workspace.on_its_own(files);
+            let stops_loading =
+                |finding: &Finding| finding.severity == Severity::Error || finding.rule == "unchecked-template";
+            refused.extend(alone.findings.into_iter().filter(stops_loading));
+            documents.extend(alone.documents.into_iter().filter(|document| !document.partial));
+            let skipped = [Engine::Kyverno, Engine::Gatekeeper]
+                .map(|engine| engine.skips(&workspace.settings.config, documents.iter().map(Arc::as_ref)));
+            first.get_or_insert((workspace.settings, skipped));
+        }
+        let Some((settings, skipped)) = first.filter(|_| refused.is_empty()) else {
+            return Err(Refusal::Invalid(refused));
+        };
+        let params = params_among(files, paths, &documents);
+        Ok(PolicySet { settings, documents, params, skipped })
+    }
+
+    /// Takes in the Namespaces among some manifests, whose labels are policy too.
+    pub fn add_namespaces(&mut self, resources: &[Resource]) {
+        let namespaces = resources.iter().filter(|resource| resource.root.get("kind").as_str() == Some("Namespace"));
+        self.documents.extend(namespaces.filter_map(|Resource { file, root }| {
+            let tree = Tree { root: root.clone(), shared: Vec::new(), tags: Vec::new() };
+            Document::read(file, tree, Header::read(root), false).map(Arc::new)
+        }));
+    }
+
+    /// A cluster that holds these manifests, and the objects among the policies.
+    pub fn cluster(&self, resources: &[Resource]) -> Cluster {
+        let midnight = Offset::UTC.to_timestamp(self.settings.today.into()).unwrap_or_default();
+        let mut cluster = Cluster::new(Semantics::Cluster, self.settings.config.targets, midnight);
+        [cluster.skipped_by_kyverno, cluster.skipped_by_gatekeeper] = self.skipped.clone();
+        let context = self.documents.iter().filter(|document| {
+            matches!(
+                document.object,
+                Object::Resource | Object::Namespace(_) | Object::Crd(_) | Object::KyvernoInstall(_)
+            )
+        });
+        context.for_each(|document| cluster.add(document.root()));
+        self.params.iter().chain(resources).for_each(|resource| cluster.add(&resource.root));
+        cluster
+    }
+
+    pub fn policies(&self, cluster: &Cluster) -> Result<Policies<'_>, LoadError> {
+        Policies::load(&self.documents.iter().map(Arc::as_ref).collect::<Vec<_>>(), cluster)
+    }
+}
+
+/// The objects of the kinds that policies take as params, which need not lie in a file with a policy.
+fn params_among(files: &dyn Files, paths: &[PathBuf], documents: &[Arc<Document>]) -> Vec<Resource> {
+    let rules = documents.iter().flat_map(|document| document.root().at("spec.rules").items());
+    let holders =
+        documents.iter().map(|document| document.root().get("spec")).chain(rules.map(|rule| rule.at("validate.cel")));
+    let kinds: Vec<&str> = holders.filter_map(|holder| holder.at("paramKind.kind").as_str()).collect();
+    let listed = paths.iter().filter(|_| !kinds.is_empty()).flat_map(|path| {
+        files.list(path).into_iter().chain([path.clone()]).filter(|file| !is_test_material(file, path))
+    });
+    let holding = listed
+        .filter_map(|path| files.read(&path).ok())
+        .filter(|file| kinds.iter().any(|kind| file.text().contains(kind)));
+    let objects = holding.flat_map(|file| Resource::read(&file, false).unwrap_or_default());
+    objects.filter(|object| object.root.get("kind").as_str().is_some_and(|kind| kinds.contains(&kind))).collect()
+}

@@ -1,0 +1,107 @@
+//! Reads the manifests that policies are evaluated on.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::Refusal;
+use crate::analysis::Error;
+use crate::eval::LoadError;
+use crate::model::Header;
+use crate::project::parallel_map;
+use crate::source::words::hidden_cause;
+use crate::source::{EntryKind, Files, Location, ReadError, SourceFile, Span, is_test_material};
+use crate::yaml::{self, Node};
+
+#[derive(Clone, Debug)]
+pub struct Resource {
+    pub file: Arc<SourceFile>,
+    pub root: Node,
+}
+
+impl Resource {
+    /// In a folder, files that hold no Kubernetes object are passed over, and so are the inputs of tests.
+    pub fn read_all(files: &dyn Files, paths: &[PathBuf]) -> Result<Vec<Resource>, Refusal> {
+        let mut listed: Vec<(PathBuf, bool)> = Vec::new();
+        for path in paths {
+            match files.kind(path) {
+                None => return Err(Error::Read { path: path.clone(), error: ReadError::Missing }.into()),
+                Some(EntryKind::File) => listed.push((path.clone(), true)),
+                Some(EntryKind::Folder) => {
+                    let is_manifest = |file: &PathBuf| !file.ends_with("lint.toml") && !is_test_material(file, path);
+                    listed.extend(files.list(path).into_iter().filter(is_manifest).map(|file| (file, false)));
+                }
+            }
+        }
+        listed.sort();
+        listed.dedup_by(|one, other| one.0 == other.0);
+        let read = |(path, is_named): &(PathBuf, bool)| match files.read(path) {
+            Ok(file) => Resource::read(&file, *is_named).map_err(Refusal::from),
+            Err(ReadError::NotRegular | ReadError::Missing) if !is_named => Ok(Vec::new()),
+            Err(error) => Err(Error::Read { path: path.clone(), error }.into()),
+        };
+        Ok(parallel_map(&listed, read).into_iter().collect::<Result<Vec<_>, Refusal>>()?.concat())
+    }
+
+    /// If `is_named`, every document of the file must be an object.
+    pub fn read(file: &Arc<SourceFile>, is_named: bool) -> Result<Vec<Resource>, LoadError> {
+        let refuse =
+            |span, message: String| Err(LoadError { location: Location { file: file.clone(), span }, message });
+        if !is_named && !["apiVersion", "apiversion", "ApiVersion"].iter().any(|key| file.text().contains(key)) {
+            return Ok(Vec::new());
+        } else if let Some(span) = file.malformed_at() {
+            return refuse(span, "this is not UTF-8, or UTF-16 with a byte order mark".to_owned());
+        }
+        let stream = yaml::parse(file.text(), &|root| !root.is_absent());
+        if let Some(problem) = stream.problems.first() {
+            let cause = hidden_cause(file.text()).map(|cause| format!(" ({cause})")).unwrap_or_default();
+            return refuse(problem.span, format!("this manifest can't be read: {}{cause}", problem.message));
+        }
+        let mut pending: Vec<Node> = stream.trees.into_iter().rev().map(|tree| tree.root).collect();
+        let mut resources = Vec::new();
+        while let Some(root) = pending.pop() {
+            let header = Header::read(&root);
+            let missing = ["apiVersion", "kind"].into_iter().find(|key| root.get(key).as_str().is_none());
+            match (header.kind.strip_suffix("List").filter(|_| root.entry("items").is_some()), missing) {
+                _ if is_tooling(&header, file.path()) => {}
+                (Some(kind), _) => {
+                    pending.extend(root.get("items").items().iter().rev().map(|item| match item.entry("kind") {
+                        // The API server leaves the type out of the items of a typed list.
+                        None if !kind.is_empty() => {
+                            item.with("kind", kind).with("apiVersion", root.get("apiVersion").clone())
+                        }
+                        _ => item.clone(),
+                    }))
+                }
+                (_, None) => resources.push(Resource { file: file.clone(), root }),
+                _ if root.is_list() && root.items().iter().all(|item| item.entry("kind").is_some()) => {
+                    pending.extend(root.items().iter().rev().cloned())
+                }
+                (_, Some(key)) if is_named || root.entry("metadata").is_some() => {
+                    let place = root.headline(root.span).unwrap_or(root.span);
+                    return refuse(
+                        place,
+                        format!("this document has no readable `{key}`, so it is no Kubernetes object"),
+                    );
+                }
+                _ => {}
+            }
+        }
+        Ok(resources)
+    }
+
+    /// Where to point for a node of it, or else for the resource as a whole.
+    pub fn locate(&self, node: Span) -> Location {
+        let place = |span: Span| self.root.headline(span).filter(|_| span != Span::EMPTY);
+        let whole = || place(self.root.at("metadata.name").span).or_else(|| place(self.root.span));
+        let span = place(node).filter(|_| node != self.root.span).or_else(whole).unwrap_or(self.root.span);
+        Location { file: self.file.clone(), span }
+    }
+}
+
+/// Documents that look like objects, but are never sent to a cluster.
+fn is_tooling(header: &Header, path: &Path) -> bool {
+    matches!(
+        header.group.as_str(),
+        "kustomize.config.k8s.io" | "cli.kyverno.io" | "chainsaw.kyverno.io" | "test.gatekeeper.sh"
+    ) || path.ends_with("Chart.yaml")
+}
