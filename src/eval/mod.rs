@@ -44,11 +44,8 @@ pub struct Policies<'a> {
 
 impl<'a> Policies<'a> {
     pub fn load(documents: &[&'a Document], cluster: &Cluster) -> Result<Policies<'a>, LoadError> {
-        let dialects: [fn(&[&'a Document], &Cluster) -> Loaded<'a>; _] = [kyverno::load, pod_security::load];
-        let mut evaluators = Vec::new();
-        for load in dialects {
-            evaluators.extend(load(documents, cluster)?);
-        }
+        let dialects = [kyverno::load(documents, cluster)?, pod_security::load(documents, cluster)?];
+        let evaluators = dialects.into_iter().flatten().collect();
         Ok(Policies { evaluators, mutations: mutation::load(documents, cluster) })
     }
 
