@@ -3,11 +3,14 @@
 mod admission;
 pub mod assertion;
 mod cluster;
+mod gatekeeper;
 mod kyverno;
 mod mutation;
 pub mod params;
 pub mod pod_security;
 pub mod program;
+pub mod validating_policy;
+mod vap;
 mod verdict;
 
 pub use admission::{Admission, Membership, Requester};
@@ -44,7 +47,13 @@ pub struct Policies<'a> {
 
 impl<'a> Policies<'a> {
     pub fn load(documents: &[&'a Document], cluster: &Cluster) -> Result<Policies<'a>, LoadError> {
-        let dialects = [kyverno::load(documents, cluster)?, pod_security::load(documents, cluster)?];
+        let dialects = [
+            kyverno::load(documents, cluster)?,
+            vap::load(documents, cluster)?,
+            validating_policy::load(documents, cluster)?,
+            gatekeeper::load(documents, cluster)?,
+            pod_security::load(documents, cluster)?,
+        ];
         let evaluators = dialects.into_iter().flatten().collect();
         Ok(Policies { evaluators, mutations: mutation::load(documents, cluster) })
     }

@@ -1,10 +1,11 @@
 //! Runs a policy's CEL on a request.
 
 use std::cell::{Cell, OnceCell};
+use std::cmp::Reverse;
 
 use jiff::Timestamp;
 
-use super::{Admission, Cluster, Finish, Outcome, params};
+use super::{Admission, Cluster, Finish, Membership, Outcome, params};
 use crate::lang::cel::{Dialect, Evaluated, Expr, Interpreter, Query, Value, World};
 use crate::lang::{Fault, Meter};
 use crate::model::Document;
@@ -94,6 +95,14 @@ impl<'a> Bindings<'a> {
         decisive(self.failures(program, document, |finish| finish.outcome >= Outcome::Error))
     }
 
+    /// The first of the audit annotations that has an error.
+    pub fn annotation_error(&self, program: &Program, document: &Document) -> Option<Finish> {
+        program.audit_annotations.iter().find_map(|expression| match self.value(expression, &program.variables) {
+            Err(fault @ Fault::Error(_)) => Some(Finish::from(fault).caused_by(document, expression.node.span)),
+            _ => None,
+        })
+    }
+
     /// The validations that don't pass, up to the first that `is_last`.
     pub fn failures(&self, program: &Program, document: &Document, is_last: impl Fn(&Finish) -> bool) -> Vec<Finish> {
         let (run, meter) = (self.start(&program.variables), Meter::default());
@@ -120,9 +129,22 @@ impl<'a> Bindings<'a> {
     }
 }
 
-/// The first failure or error, or else the first that could not be evaluated.
-pub fn decisive(failures: impl IntoIterator<Item = Finish>) -> Finish {
-    failures.into_iter().min_by_key(|finish| finish.outcome < Outcome::Error).unwrap_or_else(Finish::pass)
+/// The failures that `run` finds, as far as the match conditions let it run.
+pub fn under(conditions: Result<bool, Fault>, run: impl FnOnce() -> Vec<Finish>) -> Vec<Finish> {
+    match conditions {
+        Ok(true) => run(),
+        Ok(false) => vec![Finish::new(Outcome::Skip, "a match condition is false")],
+        Err(Fault::Needs(what)) => {
+            let unsure = Membership::Unsure(what);
+            run().into_iter().filter_map(|finish| finish.given(&unsure)).collect()
+        }
+        Err(fault) => vec![fault.into()],
+    }
+}
+
+/// The first failure or error, or else the first of the weightiest outcome. Nothing at all is a pass.
+pub fn decisive(finishes: impl IntoIterator<Item = Finish>) -> Finish {
+    finishes.into_iter().min_by_key(|finish| Reverse(finish.outcome.min(Outcome::Error))).unwrap_or_else(Finish::pass)
 }
 
 fn tree(expression: &Expression) -> Evaluated<&Expr> {

@@ -33,6 +33,7 @@ pub struct Rego {
 pub struct TemplateCel {
     pub conditions: List<Named>,
     pub program: Program,
+    pub ignores_errors: bool,
 }
 
 impl ConstraintTemplate {
@@ -58,6 +59,7 @@ impl ConstraintTemplate {
             cel: source("K8sNativeValidation").map(|source| TemplateCel {
                 conditions: List::maps(source.get("matchConditions"), Named::read),
                 program: Program::read(source, "validations"),
+                ignores_errors: source.get("failurePolicy").as_str() == Some("Ignore"),
             }),
         }
     }
@@ -139,6 +141,11 @@ impl Constraint {
 
     /// The requests that it is evaluated on, given that Gatekeeper's chart registers only CREATE and UPDATE.
     pub fn scope(&self) -> Scope {
+        self.matched().intersect(Scope::operations(&[Operation::Create, Operation::Update]))
+    }
+
+    /// What its `match` selects, whatever the operation.
+    pub fn matched(&self) -> Scope {
         let in_namespace = |name: &str| Scope::fits(Attribute::Namespace, name);
         let namespaces = self.namespaces.any_if_set(|name| in_namespace(name));
         Scope::all([
@@ -151,7 +158,6 @@ impl Constraint {
             self.namespace_selector.namespace_scope(),
             self.label_selector.scope(Labelled::Object, Glob::exact),
             self.name.scope(Scope::Everything, |name| Scope::fits(Attribute::Name, name)),
-            Scope::operations(&[Operation::Create, Operation::Update]),
         ])
     }
 

@@ -32,7 +32,7 @@ impl Cluster {
             "kube-apiserver --etcd-servers={store} --cert-dir=certificates --bind-address=127.0.0.1 --advertise-address=127.0.0.1 \
              --secure-port={port} --endpoint-reconciler-type=none --token-auth-file=tokens.csv --service-account-issuer=test \
              --service-account-key-file=accounts.key --service-account-signing-key-file=accounts.key \
-             --disable-admission-plugins=ServiceAccount"
+             --disable-admission-plugins=ServiceAccount --allow-privileged"
         );
         let processes = [etcd, server].iter().map(|line| command(line).spawn().unwrap()).collect();
         let cluster = Cluster { folder, port, processes };

@@ -3,6 +3,12 @@
 //! This works on tokens and brackets, not on the whole grammar, so it reads both syntax versions and refuses only
 //! what no version accepts.
 
+mod builtins;
+mod engine;
+mod respell;
+
+pub use engine::Rules;
+
 use super::SyntaxError;
 use crate::source::{Span, Spanned, Text};
 
