@@ -1,5 +1,6 @@
 //! Edits that add to or change YAML in the style that is already there, and leave comments alone.
 
+use super::write::needs_escape;
 use super::{Entry, Node, Style, Value, scalar};
 use crate::source::{Edit, SourceFile, Span};
 
@@ -99,7 +100,7 @@ pub fn quoted(text: &str, always: bool) -> String {
     }
     let escaped = text.chars().map(|character| match character {
         '"' | '\\' => format!("\\{character}"),
-        _ if character.is_control() || "\u{2028}\u{2029}\u{feff}".contains(character) => {
+        _ if needs_escape(character) => {
             format!("\\u{:04x}", u32::from(character))
         }
         _ => character.to_string(),
