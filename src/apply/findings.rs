@@ -9,7 +9,7 @@ use super::secrets::Secrets;
 use crate::analysis::Report;
 use crate::checks::assign_fingerprints;
 use crate::eval::{Outcome, Verdict};
-use crate::source::{Finding, Severity, Text};
+use crate::source::{Finding, Location, Severity, Span, Text};
 
 /// What a policy report says of a resource.
 #[derive(Debug, Default)]
@@ -60,32 +60,43 @@ impl Evaluation {
         let mut evaluation = Evaluation::default();
         for mut verdict in verdicts {
             verdict.finish.message = secrets.mask(&verdict.finish.message, verdict.policy.file.text());
-            if let Some((severity, message)) = wording(&verdict, &id, allows_unevaluated) {
-                let Verdict { policy, rule, finish, .. } = &verdict;
-                let name = if rule.is_empty() {
-                    policy.written_name().to_owned()
-                } else {
-                    format!("{}/{rule}", policy.written_name())
-                };
-                let mut finding = Finding::new(name, severity, resource.locate(finish.at), message);
-                finding.label = (!finish.field.is_empty()).then(|| format!("at {}", finish.field));
-                let cause = finish.cause.clone().unwrap_or_else(|| policy.locate(policy.name_span()));
-                finding.related(cause, if finish.outcome == Outcome::Fail { "required here" } else { "in this rule" });
-                (finding.identity, finding.subject) = (id.clone(), Some((id.clone(), resource.root.span)));
-                evaluation.report.findings.push(finding);
-            }
-            let Verdict { policy, rule, blocking, finish, .. } = verdict;
-            let (policy, subject) = (policy.written_name().into(), subject.clone());
-            evaluation.results.push(RuleResult {
-                policy,
-                rule,
-                outcome: finish.outcome,
-                blocking,
-                message: finish.message,
-                subject,
-            });
+            evaluation.add(verdict, (&subject, &id, resource.root.span), |at| resource.locate(at), allows_unevaluated);
         }
         evaluation
+    }
+
+    /// Adds a result, and a finding if there is something to say. `extent` is where the subject is written.
+    pub(super) fn add(
+        &mut self,
+        verdict: Verdict,
+        (subject, id, extent): (&Arc<Subject>, &str, Span),
+        locate: impl Fn(Span) -> Location,
+        allows_unevaluated: bool,
+    ) {
+        if let Some((severity, message)) = wording(&verdict, id, allows_unevaluated) {
+            let Verdict { policy, rule, finish, .. } = &verdict;
+            let name = if rule.is_empty() {
+                policy.written_name().to_owned()
+            } else {
+                format!("{}/{rule}", policy.written_name())
+            };
+            let mut finding = Finding::new(name, severity, locate(finish.at), message);
+            finding.label = (!finish.field.is_empty()).then(|| format!("at {}", finish.field));
+            let cause = finish.cause.clone().unwrap_or_else(|| policy.locate(policy.name_span()));
+            finding.related(cause, if finish.outcome == Outcome::Fail { "required here" } else { "in this rule" });
+            (finding.identity, finding.subject) = (id.to_owned(), Some((id.to_owned(), extent)));
+            self.report.findings.push(finding);
+        }
+        let Verdict { policy, rule, blocking, finish, .. } = verdict;
+        let (policy, subject) = (policy.written_name().into(), subject.clone());
+        self.results.push(RuleResult {
+            policy,
+            rule,
+            outcome: finish.outcome,
+            blocking,
+            message: finish.message,
+            subject,
+        });
     }
 
     /// Joins those of single resources. Fingerprints take paths from `root`.

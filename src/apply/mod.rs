@@ -1,6 +1,7 @@
 //! From policy files and manifests to verdicts and findings.
 
 mod findings;
+mod payload;
 mod policies;
 mod resources;
 mod secrets;

@@ -1,3 +1,5 @@
+mod payload;
+
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::sync::LazyLock;
@@ -20,17 +22,18 @@ Examples:
   admitlint apply policies/ --resource manifests/
   helm template . | admitlint apply policies/ --resource -
   admitlint apply policies/ --resource new.yaml --old old.yaml --user jane --group developers
-  admitlint apply policies/ --resource manifests/ --format policy-report";
+  admitlint apply policies/ --resource manifests/ --format policy-report
+  tofu show -json plan.bin | admitlint apply policies/ --warn policies/drift.yaml --payload -";
 
-/// Evaluate policies on manifests, as a cluster would
+/// Evaluate policies on manifests, as a cluster would, or on a plan
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct ApplyArguments {
     /// Files and folders with policies, their bindings and their exceptions
-    #[arg(value_name = "POLICY", required = true)]
+    #[arg(value_name = "POLICY", required_unless_present = "warn")]
     policies: Vec<PathBuf>,
     /// A file or folder of manifests, or `-` for standard input (repeatable)
-    #[arg(long, short, visible_alias = "resources", value_name = "PATH", required = true)]
+    #[arg(long, short, visible_alias = "resources", value_name = "PATH", required_unless_present = "payload")]
     resource: Vec<PathBuf>,
     /// Objects that the cluster already holds, such as Namespaces and ConfigMaps. They are not evaluated
     #[arg(long, value_name = "PATH", help_heading = "The request")]
@@ -58,6 +61,8 @@ pub struct ApplyArguments {
     /// Exit with 0 when no rule meets any resource
     #[arg(long)]
     allow_empty: bool,
+    #[command(flatten)]
+    payload: payload::PayloadArguments,
 }
 
 fn operation(text: &str) -> Result<Operation, &'static str> {
@@ -109,7 +114,10 @@ impl ReportFormat for ApplyFormat {
 }
 
 pub fn run(session: &Session, arguments: &ApplyArguments) -> Result<Verdict, Failure> {
-    let evaluation = on_resources(session, arguments)?;
+    let evaluation = match &arguments.payload.payload {
+        Some(path) => payload::evaluate(session, arguments, path)?,
+        None => on_resources(session, arguments)?,
+    };
     if evaluation.results.is_empty() && !arguments.allow_empty {
         let failure = Failure::new(format!(
             "nothing was evaluated: no rule applies to any of the {}",

@@ -7,6 +7,7 @@ mod gatekeeper;
 mod kyverno;
 mod mutation;
 pub mod params;
+pub mod payload;
 pub mod pod_security;
 pub mod program;
 pub mod validating_policy;
