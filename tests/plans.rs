@@ -188,6 +188,19 @@ fn corpus_json_policies_agree_with_kyverno() {
     assert!(compared > 15, "{compared}");
 }
 
+const COMPUTED: [(&str, &str); 10] = [
+    ("a.b + a.a.b * `3` - length(list)", "5"),
+    ("`7` // a.a.b + `7` % `4` / `2`", "4.5"),
+    ("`3` * -a.b", "-3"),
+    ("let $two = a.b + a.b in $two * $two", "4"),
+    ("concat(pad_left(b, `3`, '0'), trim_right('x  '))", "001x"),
+    ("[find_first('abab', 'b'), find_last('abab', 'a'), find_first('a', 'b')]", "[1,2,null]"),
+    ("from_items(zip(['x', 'z'], a.list))", r#"{"x":1,"z":2}"#),
+    ("group_by(list, &type(b)).number", r#"[{"b":1}]"#),
+    ("[wildcard('a?*', 'ab'), json_parse('[1]')]", "[true,[1]]"),
+    ("nil.length(@)", "null"),
+];
+
 #[test]
 #[ignore = "needs kyverno"]
 fn assertion_trees_agree_with_kyverno() {
@@ -222,7 +235,7 @@ fn assertion_trees_agree_with_kyverno() {
         ["b"],
         "object",
         "(@)",
-        "($payload.a)",
+        "($payload.a.a)",
         "($given)",
         "($broken)",
         "(`[1, 2]`)"
@@ -235,7 +248,11 @@ fn assertion_trees_agree_with_kyverno() {
         json!({"name": format!("rule-{index}"), "context": context, "assert": {"all": [{"check": check}]}})
     };
     let mut policy: Value = serde_json::from_str(&checking(json!({}))).unwrap();
-    policy["spec"]["rules"] = (0..600).map(&mut rule).collect();
+    let computed = COMPUTED.iter().enumerate().map(|(index, (expression, value))| {
+        let check = json!({format!("(to_string({expression}))"): value});
+        json!({"name": format!("computed-{index}"), "assert": {"all": [{"check": check}]}})
+    });
+    policy["spec"]["rules"] = (0..600).map(&mut rule).chain(computed).collect();
     let payload =
         json!({"a": {"b": 1, "a": {"b": 2}, "list": [1, 2]}, "b": "1", "nil": null, "list": [{"b": 1}, {"b": true}]});
     let folder = Sandbox::with(&[("policy.yaml", &format!("{policy:#}")), ("payload.json", &payload.to_string())]);
@@ -243,5 +260,6 @@ fn assertion_trees_agree_with_kyverno() {
     for rule in policy["spec"]["rules"].as_array().unwrap() {
         let name = rule["name"].as_str().unwrap();
         assert_eq!(ours[name], theirs[name], "{}", rule["assert"]);
+        assert!(name.starts_with("rule") || ours[name] == 0, "{}", rule["assert"]);
     }
 }

@@ -37,6 +37,10 @@ pub fn evaluate(session: &Session, arguments: &ApplyArguments, named: &Path) -> 
     let (documents, cluster) = (set.documents.iter().map(Arc::as_ref).collect::<Vec<_>>(), set.cluster(&[]));
     let gate = Gate::load(&documents).map_err(Refusal::from)?;
     check_use(&gate, &documents)?;
+    if gate.policies().next().is_none() && !arguments.allow_empty {
+        let failure = Failure::new("nothing was evaluated: found no policy for payloads, or all are excluded");
+        return Err(failure.help("use kyverno-json policies, or a ValidatingPolicy with `spec.evaluation.mode: JSON`"));
+    }
 
     let file = input.files.read(&path).map_err(|error| analysis::Error::Read { path: path.clone(), error })?;
     let payload = Payload::read(&file, arguments.payload.pre_process.as_deref(), cluster.now)

@@ -1,6 +1,7 @@
 use jiff::Timestamp;
 
 use super::Query;
+use super::community::without_operators;
 use super::value::{equal, is_truthy, whole};
 use crate::lang::{Fault, Meter};
 use crate::source::Text;
@@ -26,7 +27,8 @@ pub struct Interpreter<'a> {
 impl Interpreter<'_> {
     /// Numbers in the data must be floats: see [`super::with_floats`].
     pub fn search(&self, text: &str, data: &Node) -> Result<Node, Fault> {
-        let found = self.walk(&*Query::parse(text.trim())?, data)?;
+        let spelt = if self.dialect == Dialect::Community { without_operators(text) } else { text.into() };
+        let found = self.walk(&*Query::parse(spelt.trim())?, data)?;
         match (&found.value, self.dialect) {
             (Value::Absent, Dialect::Kyverno) => {
                 Err(Fault::error(format!("`{}` reads a key that is missing", text.trim())))
@@ -83,6 +85,7 @@ impl Interpreter<'_> {
             }
             Query::Chain(left, right) => match self.walk(left, current)? {
                 missing @ Node { value: Value::Absent, .. } => missing,
+                null if null.is_absent() && self.dialect == Dialect::Community => null,
                 left => self.walk(right, &left)?,
             },
             Query::Pipe(left, right) => self.lenient(right, &operand(left)?)?,
@@ -98,6 +101,9 @@ impl Interpreter<'_> {
             Query::Equal(left, right) => equal(&operand(left)?, &operand(right)?, self.meter)?.into(),
             Query::Ordered(order, left, right) => match (operand(left)?.value, operand(right)?.value) {
                 (Value::Float(left), Value::Float(right)) => order.holds(&left, &right).into(),
+                (Value::Int(index), Value::Float(right)) if self.dialect == Dialect::Community => {
+                    order.holds(&(index as f64), &right).into()
+                }
                 _ => Node::NULL,
             },
             Query::Flatten(inner) => match self.forgiving(inner, current)? {

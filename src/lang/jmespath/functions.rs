@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use super::value::{any, equal, to_text, weigh, whole, with_floats};
-use super::{Dialect, Interpreter, Query, arithmetic, strings, time};
+use super::{Dialect, Interpreter, Query, arithmetic, community, strings, time};
 use crate::lang::Fault;
 use crate::source::Text;
 use crate::yaml::{self, Entry, Node, Value};
@@ -15,7 +15,7 @@ impl Interpreter<'_> {
     pub(super) fn call(&self, name: &str, arguments: &[Query], current: &Node) -> Result<Node, Fault> {
         let result = match (name, arguments) {
             ("map", [Query::Reference(each), list])
-            | ("sort_by" | "max_by" | "min_by", [list, Query::Reference(each)]) => {
+            | ("sort_by" | "max_by" | "min_by" | "group_by", [list, Query::Reference(each)]) => {
                 self.call_with(name, whole(&self.lenient(list, current)?)?, each)?
             }
             _ => {
@@ -24,7 +24,13 @@ impl Interpreter<'_> {
                 for value in &values {
                     self.meter.spend(whole(value)?.children().count() + value.as_str().map_or(0, str::len) / 10)?;
                 }
-                self.apply(name, &values)?
+                match self.dialect {
+                    Dialect::Kyverno => self.apply(name, &values)?,
+                    Dialect::Community => match community::apply(name, &values, self.meter)? {
+                        None => self.apply(if name == "json_parse" { "parse_json" } else { name }, &values)?,
+                        result => result,
+                    },
+                }
             }
         };
         result.ok_or_else(|| Fault::error(format!("`{name}` can't take these arguments")))
@@ -35,6 +41,7 @@ impl Interpreter<'_> {
         Ok(match name {
             _ if !list.is_list() => None,
             "map" => Some(Node::list(keys)),
+            "group_by" => community::grouped(list.items(), &keys).filter(|_| self.dialect == Dialect::Community),
             _ => ranked(name.trim_end_matches("_by"), list.items(), &keys),
         })
     }

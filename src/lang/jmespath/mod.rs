@@ -1,6 +1,7 @@
 //! JMESPath as Kyverno embeds it in strings.
 
 mod arithmetic;
+mod community;
 mod eval;
 mod functions;
 mod query;
