@@ -17,6 +17,13 @@ pub(super) struct Culprit {
     pub finish: Finish,
 }
 
+pub(super) struct Blame {
+    pub section: Section,
+    pub culprits: Vec<Culprit>,
+    /// False if there were more suspects than could be confirmed.
+    pub is_complete: bool,
+}
+
 /// What tells a failure from others of its rule, from one run to the next.
 pub(super) fn key(finish: &Finish) -> (Outcome, Option<Span>) {
     (finish.outcome, finish.cause.as_ref().map(|cause| cause.span))
@@ -29,7 +36,7 @@ pub(super) fn culprits(
     plan: &Node,
     written: &Node,
     run: &dyn Fn(&Node) -> Vec<Finish>,
-) -> Option<(Section, Vec<Culprit>)> {
+) -> Option<Blame> {
     let fails = |plan: &Node| run(plan).into_iter().find(|finish| key(finish) == key(failure));
     let blame = |section: Section| {
         if fails(&section.retain(plan, &|_| false)).is_some() {
@@ -42,16 +49,16 @@ pub(super) fn culprits(
         let spans: HashSet<Span> = suspects.iter().map(|it| it.resource.span).collect();
         let may_relate = mentions(written, section.name()) > 1
             || ["$", "variables.", "bind("].iter().any(|it| mentions(written, it) > 0);
+        let affordable = if may_relate { MAX_CONFIRMATION / singles.len().max(1) } else { usize::MAX };
+        let is_complete = suspects.len() <= affordable;
         if may_relate {
-            if suspects.len().saturating_mul(singles.len()) > MAX_CONFIRMATION {
-                return None;
-            }
+            suspects.truncate(affordable);
             suspects.retain(|suspect| {
                 fails(&section.retain(plan, &|it| it.span == suspect.resource.span || !spans.contains(&it.span)))
                     .is_some()
             });
         }
-        (!suspects.is_empty()).then_some((section, suspects))
+        (!suspects.is_empty()).then_some(Blame { section, culprits: suspects, is_complete })
     };
     Section::ALL.into_iter().filter(|section| mentions(written, section.name()) > 0).find_map(blame)
 }

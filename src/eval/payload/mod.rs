@@ -86,13 +86,7 @@ impl<'a> Trial<'a, '_> {
         let safe = redacted.as_ref().map(|redacted| self.run(redacted));
         let (mut rulings, mut is_blamed) = (Vec::new(), HashMap::new());
         for finish in finishes {
-            let blame = || {
-                let blamed =
-                    if is_in_plan && finish.outcome >= Outcome::Error { self.blamed(&finish) } else { Vec::new() };
-                let is_blamed = !blamed.is_empty();
-                rulings.extend(blamed);
-                is_blamed
-            };
+            let blame = || is_in_plan && finish.outcome >= Outcome::Error && self.blame(&finish, &mut rulings);
             if !*is_blamed.entry(blame::key(&finish)).or_insert_with(blame) {
                 let at = if finish.at == Span::EMPTY { data.span } else { finish.at };
                 rulings.push(self.ruling(finish.at(at), safe.as_deref(), name.clone()));
@@ -104,10 +98,10 @@ impl<'a> Trial<'a, '_> {
         rulings
     }
 
-    /// A ruling for each resource that causes a failure.
-    fn blamed(&self, failure: &Finish) -> Vec<Ruling<'a>> {
+    /// Adds a ruling for each resource that causes a failure, and tells whether those account for it.
+    fn blame(&self, failure: &Finish, rulings: &mut Vec<Ruling<'a>>) -> bool {
         let found = blame::culprits(failure, &self.subject.data, self.rule.written, &|plan| self.run(plan));
-        let Some((section, culprits)) = found else { return Vec::new() };
+        let Some(blame::Blame { section, culprits, is_complete }) = found else { return false };
         let redacted = self.subject.redacted.iter().flat_map(|plan| section.singles(plan));
         let redacted: HashMap<Span, Node> = redacted.map(|(resource, plan)| (resource.span, plan)).collect();
         let ruling = |blame::Culprit { resource, finish }| {
@@ -125,7 +119,8 @@ impl<'a> Trial<'a, '_> {
                 .map(|_| redacted.get(&resource.span).map_or(Vec::new(), |it| self.run(it)));
             self.ruling(finish.at(at.unwrap_or_default()), safe.as_deref(), address.as_str().map(str::to_owned))
         };
-        culprits.into_iter().map(ruling).collect()
+        rulings.extend(culprits.into_iter().map(ruling));
+        is_complete
     }
 
     /// A message could hold a sensitive value in any disguise, so it is taken from a run that saw none: `safe`.
