@@ -21,4 +21,5 @@ pub mod output;
 pub mod project;
 pub mod scope;
 pub mod source;
+pub mod suite;
 pub mod yaml;

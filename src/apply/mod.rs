@@ -11,6 +11,7 @@ use std::collections::HashMap;
 pub use findings::{Evaluation, RuleResult};
 pub use policies::{PolicySet, Refusal};
 pub use resources::Resource;
+pub use secrets::Secrets;
 
 use crate::eval::{Admission, Cluster, Policies, Requester, Verdict};
 use crate::kube::{Operation, as_admitted};

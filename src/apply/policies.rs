@@ -3,8 +3,6 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use jiff::tz::Offset;
-
 use super::Resource;
 use crate::analysis::{self, Options};
 use crate::checks::{Selection, Settings};
@@ -85,8 +83,7 @@ impl PolicySet {
 
     /// A cluster that holds these manifests, and the objects among the policies.
     pub fn cluster(&self, resources: &[Resource]) -> Cluster {
-        let midnight = Offset::UTC.to_timestamp(self.settings.today.into()).unwrap_or_default();
-        let mut cluster = Cluster::new(Semantics::Cluster, self.settings.config.targets, midnight);
+        let mut cluster = Cluster::new(Semantics::Cluster, self.settings.config.targets, self.settings.midnight());
         [cluster.skipped_by_kyverno, cluster.skipped_by_gatekeeper] = self.skipped.clone();
         let context = self.documents.iter().filter(|document| {
             matches!(

@@ -10,7 +10,7 @@ use crate::model::Header;
 use crate::project::parallel_map;
 use crate::source::words::hidden_cause;
 use crate::source::{EntryKind, Files, Location, ReadError, SourceFile, Span, is_test_material};
-use crate::yaml::{self, Node};
+use crate::yaml::{self, Node, Stream};
 
 #[derive(Clone, Debug)]
 pub struct Resource {
@@ -44,6 +44,19 @@ impl Resource {
 
     /// If `is_named`, every document of the file must be an object.
     pub fn read(file: &Arc<SourceFile>, is_named: bool) -> Result<Vec<Resource>, LoadError> {
+        Resource::read_with(file, is_named, |text| yaml::parse(text, &|root| !root.is_absent()))
+    }
+
+    /// As a test tool does, for which `${NAME}` is plain text.
+    pub fn read_literally(file: &Arc<SourceFile>, is_named: bool) -> Result<Vec<Resource>, LoadError> {
+        Resource::read_with(file, is_named, yaml::parse_literally)
+    }
+
+    fn read_with(
+        file: &Arc<SourceFile>,
+        is_named: bool,
+        parse: fn(&str) -> Stream,
+    ) -> Result<Vec<Resource>, LoadError> {
         let refuse =
             |span, message: String| Err(LoadError { location: Location { file: file.clone(), span }, message });
         if !is_named && !["apiVersion", "apiversion", "ApiVersion"].iter().any(|key| file.text().contains(key)) {
@@ -51,7 +64,7 @@ impl Resource {
         } else if let Some(span) = file.malformed_at() {
             return refuse(span, "this is not UTF-8, or UTF-16 with a byte order mark".to_owned());
         }
-        let stream = yaml::parse(file.text(), &|root| !root.is_absent());
+        let stream = parse(file.text());
         if let Some(problem) = stream.problems.first() {
             let cause = hidden_cause(file.text()).map(|cause| format!(" ({cause})")).unwrap_or_default();
             return refuse(problem.span, format!("this manifest can't be read: {}{cause}", problem.message));
@@ -62,7 +75,7 @@ impl Resource {
             let header = Header::read(&root);
             let missing = ["apiVersion", "kind"].into_iter().find(|key| root.get(key).as_str().is_none());
             match (header.kind.strip_suffix("List").filter(|_| root.entry("items").is_some()), missing) {
-                _ if is_tooling(&header, file.path()) => {}
+                _ if root.is_absent() || is_tooling(&header, file.path()) => {}
                 (Some(kind), _) => {
                     pending.extend(root.get("items").items().iter().rev().map(|item| match item.entry("kind") {
                         // The API server leaves the type out of the items of a typed list.

@@ -1,6 +1,8 @@
 use std::path::{Path, PathBuf};
 
+use jiff::Timestamp;
 use jiff::civil::Date;
+use jiff::tz::Offset;
 
 use super::{RULES, Rule};
 use crate::config::{Config, ConfigError, Level, Levels};
@@ -44,6 +46,11 @@ impl Settings {
             }
         }
         Ok(settings)
+    }
+
+    /// The time that policies are evaluated at.
+    pub fn midnight(&self) -> Timestamp {
+        Offset::UTC.to_timestamp(self.today.into()).unwrap_or_default()
     }
 
     /// The kinds that the team's own rules look at.

@@ -6,6 +6,7 @@ mod common;
 mod explain;
 mod review;
 mod server;
+mod test;
 
 use std::process::ExitCode;
 
@@ -18,6 +19,7 @@ Examples:
   admitlint check policies/ --fix          Apply the fixes that change no verdict
   admitlint check --since main             Report only what a change brings
   admitlint apply policies/ -r manifests/  Show what a cluster would deny
+  admitlint test                           Run kyverno-test.yaml and gator suites
   admitlint review --dry-run               Show what would be posted on the pull request
   admitlint explain wildcard-kind          Show a rule's page
 
@@ -38,6 +40,7 @@ enum Command {
     Check(check::CheckArguments),
     Explain(explain::ExplainArguments),
     Apply(apply::ApplyArguments),
+    Test(test::TestArguments),
     Review(review::ReviewArguments),
     Server(server::ServerArguments),
 }
@@ -55,6 +58,7 @@ pub fn main() -> ExitCode {
         Command::Check(arguments) => check::run(&session, &arguments),
         Command::Explain(arguments) => explain::run(&arguments),
         Command::Apply(arguments) => apply::run(&session, &arguments),
+        Command::Test(arguments) => test::run(&session, &arguments),
         Command::Review(arguments) => review::run(&session, &arguments),
         Command::Server(arguments) => server::run(&session, &arguments),
     });

@@ -28,6 +28,8 @@ pub struct Cluster {
     /// The requests that Kyverno's install lets through unseen.
     pub skipped_by_kyverno: Scope,
     pub skipped_by_gatekeeper: Scope,
+    /// Whether a rule's context is looked up. If not, a test's values stand in for it.
+    pub serves_context: bool,
     /// By kind.
     objects: HashMap<Text, Vec<Node>>,
     /// Places in `objects`, by kind, namespace and name.
@@ -44,6 +46,7 @@ impl Cluster {
             now,
             skipped_by_kyverno: Scope::Nothing,
             skipped_by_gatekeeper: Scope::Nothing,
+            serves_context: semantics == Semantics::Cluster,
             objects: HashMap::new(),
             named: HashMap::new(),
             custom_kinds: Vec::new(),
@@ -64,7 +67,7 @@ impl Cluster {
         let text = |path| Text::from(object.at(path).as_str().unwrap_or_default());
         let (kind, name) = (text("kind"), text("metadata.name"));
         let mut stored = object.without_spans();
-        if kind == "Namespace" {
+        if kind == "Namespace" && self.semantics == Semantics::Cluster {
             stored = stored.with_at(&["metadata", "labels", NAMESPACE_NAME_LABEL], name.clone().into());
         } else if kind == "CustomResourceDefinition" {
             let mut writer = TableWriter::default();
@@ -93,11 +96,11 @@ impl Cluster {
         self.all(kind).get(*place(namespace).or_else(|| place(""))?)
     }
 
-    /// A Namespace as it was given, or else with only the label that every one has.
+    /// A Namespace as it was given, or else with only the label that every one has in a cluster.
     pub fn namespace(&self, name: &str) -> Node {
         self.find("Namespace", "", name).cloned().unwrap_or_else(|| {
-            let metadata =
-                Node::map([("name", name.into()), ("labels", Node::map([(NAMESPACE_NAME_LABEL, name.into())]))]);
+            let label = (self.semantics == Semantics::Cluster).then(|| (NAMESPACE_NAME_LABEL, name.into()));
+            let metadata = Node::map([("name", name.into()), ("labels", Node::map(label))]);
             Node::map([("apiVersion", "v1".into()), ("kind", "Namespace".into()), ("metadata", metadata)])
         })
     }

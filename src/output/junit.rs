@@ -48,7 +48,7 @@ fn write_case(out: &mut dyn Write, finding: &Finding, path: &str, style: Style) 
     writeln!(out, "    </testcase>")
 }
 
-fn escaped(text: &str) -> String {
+pub(super) fn escaped(text: &str) -> String {
     let text = printable(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;");
     // XML has no way to write these two.
     text.replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")

@@ -10,6 +10,7 @@ pub mod markdown;
 mod policy_report;
 mod safe_text;
 mod sarif;
+mod suites;
 
 use std::cmp::Reverse;
 use std::io::{self, Write};
@@ -19,6 +20,7 @@ pub use diff::write_diff;
 pub use human::{write_error, write_findings};
 pub use policy_report::write_policy_report;
 pub use safe_text::{printable, redacted};
+pub use suites::{TestFormat, write_tests};
 
 use crate::analysis::Report;
 use crate::baseline::digest;

@@ -65,9 +65,18 @@ pub fn parse(text: &str, keep: &dyn Fn(&Node) -> bool) -> Stream {
 
 /// Reads JSON or YAML 1.2 that is only data: nothing in it is a template's action or a placeholder.
 pub fn parse_data(text: &str) -> Stream {
+    read_unmasked(text, true)
+}
+
+/// Reads a file as Kubernetes' tools do, with nothing taken for a template's action or a placeholder.
+pub fn parse_literally(text: &str) -> Stream {
+    read_unmasked(text, false)
+}
+
+fn read_unmasked(text: &str, has_strict_booleans: bool) -> Stream {
     let (text, mask, mut stream) = (without_json_tabs(text), Mask::default(), Stream::default());
     let mut builder = Builder::new(&text, &mask);
-    builder.has_strict_booleans = true;
+    builder.has_strict_booleans = has_strict_booleans;
     for part in parts(&text) {
         let parsed = builder.parse(part, &mut |tree| stream.trees.push(tree));
         stream.problems.extend(parsed.err());

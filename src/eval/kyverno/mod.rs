@@ -14,6 +14,7 @@ use std::collections::HashMap;
 use request::Request;
 use rule::ReadyRule;
 use variables::Variables;
+pub use variables::with_variable;
 
 use super::{Admission, Cluster, Evaluator, Loaded, Membership, Outcome, Semantics, Verdict};
 use crate::model::kyverno::{Body, Exception, ExceptionEntry, Policy};
@@ -35,7 +36,7 @@ struct ReadyPolicy<'a> {
     rules: Vec<ReadyRule<'a>>,
 }
 
-pub fn load<'a>(documents: &[&'a Document], _: &Cluster) -> Loaded<'a> {
+pub fn load<'a>(documents: &[&'a Document], cluster: &Cluster) -> Loaded<'a> {
     let mut exceptions: HashMap<&str, Exceptions> = HashMap::new();
     for document in documents {
         let Object::Exception(exception) = &document.object else { continue };
@@ -44,14 +45,19 @@ pub fn load<'a>(documents: &[&'a Document], _: &Cluster) -> Loaded<'a> {
         }
     }
     let ready = |document: &&'a Document| match &document.object {
-        Object::KyvernoPolicy(policy) => Some(ReadyPolicy::new(document, policy, &exceptions)),
+        Object::KyvernoPolicy(policy) => Some(ReadyPolicy::new(document, policy, &exceptions, cluster)),
         _ => None,
     };
     Ok(vec![Box::new(Engine { policies: documents.iter().filter_map(ready).collect() })])
 }
 
 impl<'a> ReadyPolicy<'a> {
-    fn new(document: &'a Document, policy: &'a Policy, exceptions: &HashMap<&str, Exceptions<'a>>) -> ReadyPolicy<'a> {
+    fn new(
+        document: &'a Document,
+        policy: &'a Policy,
+        exceptions: &HashMap<&str, Exceptions<'a>>,
+        cluster: &Cluster,
+    ) -> ReadyPolicy<'a> {
         let namespace = policy.namespaced.is_yes().then(|| document.meta.namespace.as_str().unwrap_or("default"));
         let key = namespace.into_iter().chain([document.written_name()]).collect::<Vec<_>>().join("/");
         let exceptions = exceptions.get(key.as_str()).cloned().unwrap_or_default();
@@ -70,7 +76,8 @@ impl<'a> ReadyPolicy<'a> {
             None => Scope::Everything,
         };
 
-        let rules = rules.map(|(rule, copy)| ReadyRule::new((document, policy), (rule, copy), &exceptions));
+        let rules =
+            rules.map(|(rule, copy)| ReadyRule::new((document, policy), (rule, copy), &exceptions, cluster.semantics));
         ReadyPolicy { document, policy, reach, rules: rules.collect() }
     }
 

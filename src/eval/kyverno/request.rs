@@ -2,13 +2,13 @@
 
 use std::cell::OnceCell;
 
-use crate::eval::{Admission, Cluster, Semantics};
+use crate::eval::{Admission, Cluster, Requester, Semantics};
 use crate::kube::pod_security::CONTAINER_LISTS;
 use crate::kube::{Image, Operation, pod_template_path};
 use crate::lang::Fault;
 use crate::lang::jmespath::{whole, with_floats};
 use crate::source::Text;
-use crate::yaml::Node;
+use crate::yaml::{Entry, Node, Value};
 
 /// Each is worked out when a rule first reads it, and serves all rules.
 pub struct Request<'r> {
@@ -31,9 +31,15 @@ impl<'r> Request<'r> {
         Ok(Some(match name {
             "request" => self.review.get_or_init(|| self.review()).clone(),
             "images" => return self.images.get_or_init(|| self.images()).clone(),
+            _ if self.is_anonymous() => return Ok(None),
             "serviceAccountNamespace" => part(0).into(),
             _ => part(1).into(),
         }))
+    }
+
+    /// Whether it comes from a test without user info.
+    pub fn is_anonymous(&self) -> bool {
+        self.cluster.semantics == Semantics::TestTool && self.admission.requester == Requester::default()
     }
 
     /// What patterns are tested on. The command line tool makes its numbers floats, and the webhook does not.
@@ -53,13 +59,19 @@ impl<'r> Request<'r> {
                 review = review.with(key, Node::list(roles.iter().cloned()));
             }
         }
-        match (self.cluster.semantics, operation) {
-            (Semantics::Cluster, _) => review,
-            (Semantics::TestTool, Operation::Create | Operation::Connect) => {
-                review.without("name").without("oldObject")
-            }
-            (Semantics::TestTool, _) => review.without("name"),
+        if self.cluster.semantics == Semantics::Cluster {
+            return review;
         }
+        // The command line tool has no AdmissionReview, and fills in only a few of its fields.
+        let is_filled = |entry: &&Entry| match entry.key.as_str() {
+            "operation" | "namespace" | "roles" | "clusterRoles" => true,
+            "object" => *operation != Operation::Delete,
+            "oldObject" => matches!(operation, Operation::Update | Operation::Delete),
+            "userInfo" => !self.is_anonymous(),
+            _ => false,
+        };
+        let filled = Node::from(Value::Map(review.entries().iter().filter(is_filled).cloned().collect()));
+        filled.with("namespace", self.admission.subject().at("metadata.namespace").as_str().unwrap_or("default"))
     }
 
     fn images(&self) -> Result<Option<Node>, Fault> {

@@ -5,7 +5,9 @@ use std::sync::OnceLock;
 use super::validate::{FixedPatterns, Validation};
 use super::{Exceptions, Request, Variables};
 use crate::eval::program::{Bindings, decisive};
-use crate::eval::{Admission, Finish, Membership, Outcome, Requester, Semantics, Verdict, params, pod_security};
+use crate::eval::{
+    Admission, Finish, Membership, Outcome, Requester, Semantics, Verdict, assertion, params, pod_security,
+};
 use crate::kube::pod_security::{CONTAINER_LISTS, pod_of};
 use crate::kube::{Image, Operation, POD_CONTROLLERS};
 use crate::lang::cel::Dialect;
@@ -25,6 +27,8 @@ pub struct ReadyRule<'a> {
     written: &'a Rule,
     copy: Option<RuleCopy>,
     selected: Scope,
+    /// What a test without user info selects, where that differs.
+    selected_anonymously: Option<Scope>,
     enforced: Scope,
     exceptions: Vec<(&'a Document, &'a Exception, Scope)>,
     /// Made when the rule first applies: a copy's moved rule, and the patterns.
@@ -36,10 +40,15 @@ impl<'a> ReadyRule<'a> {
         (document, policy): (&'a Document, &'a Policy),
         (written, copy): (&'a Rule, Option<RuleCopy>),
         exceptions: &Exceptions<'a>,
+        semantics: Semantics,
     ) -> ReadyRule<'a> {
         let name: Text =
             copy.as_ref().map_or(written.name.as_str(), |copy| copy.name.as_deref()).unwrap_or_default().into();
-        let mut selected = copy.as_ref().map_or_else(|| written.selected(), |copy| copy.selected(written));
+        let selected_by = |rule: &Rule| copy.as_ref().map_or_else(|| rule.selected(), |copy| copy.selected(rule));
+        let names_users =
+            semantics == Semantics::TestTool && written.matches.filters.iter().any(|it| !it.is_for_anyone());
+        let selected_anonymously = names_users.then(|| selected_by(&matching_anyone(written)));
+        let mut selected = selected_by(written);
         if copy.is_none() && policy.autogen.is_unknown() {
             let controllers = Scope::any(POD_CONTROLLERS.map(|kind| Scope::equals(Attribute::Kind, kind)));
             selected = selected.union(controllers.intersect(Scope::Unknown));
@@ -62,6 +71,7 @@ impl<'a> ReadyRule<'a> {
             written,
             copy,
             selected,
+            selected_anonymously,
         }
     }
 
@@ -70,7 +80,8 @@ impl<'a> ReadyRule<'a> {
     }
 
     pub fn evaluate(&self, request: &Request, reach: &Membership) -> Option<Verdict<'a>> {
-        let membership = request.admission.membership(&self.selected);
+        let selected = self.selected_anonymously.as_ref().filter(|_| request.is_anonymous());
+        let membership = request.admission.membership(selected.unwrap_or(&self.selected));
         if membership == Membership::Outside {
             return None;
         }
@@ -189,7 +200,14 @@ impl<'a> ReadyRule<'a> {
             Check::PodSecurity(settings) => pod_security::kyverno_rule(settings, waivers, request.admission),
             Check::Cel(settings, program) => self.cel(rule, settings, program, request).unwrap_or_else(Finish::from),
             Check::Other if key == "manifests" => Fault::needs("the signature of the manifest to be verified").into(),
-            Check::Other => Fault::needs("an evaluator for `assert`").into(),
+            Check::Other if request.cluster.kyverno() >= 19 => return None,
+            Check::Other => match validation.variables.context(&rule.context) {
+                Ok(context) => {
+                    let tree = validate.node.get("assert");
+                    assertion::kyverno_rule(tree, &context, (request.admission, request.cluster), self.document)
+                }
+                Err(fault) => fault.into(),
+            },
             Check::Unread => Fault::templated().into(),
             check => validation.check(check, &request.object(), (0, place))?,
         };
@@ -242,6 +260,17 @@ impl<'a> ReadyRule<'a> {
         let finish = self.body(&mut self.validation(rule, patterns, &old, &meter), (rule, validate), &[]);
         finish.is_some_and(|finish| finish.outcome == Outcome::Fail)
     }
+}
+
+/// The rule without the user fields of its `match`.
+fn matching_anyone(rule: &Rule) -> Rule {
+    let mut rule = rule.clone();
+    for filter in &mut rule.matches.filters.items {
+        filter.subjects.items.clear();
+        filter.roles.items.clear();
+        filter.cluster_roles.items.clear();
+    }
+    rule
 }
 
 /// An image of the request that one of a rule's `verifyImages` entries asks about.

@@ -1,12 +1,11 @@
 //! A rule's context: the variables in reach, each loaded when a query first names it.
 
 use super::Request;
-use crate::eval::Semantics;
 use crate::lang::jmespath::{Dialect, Interpreter, mentions, with_floats};
 use crate::lang::{Fault, Meter};
 use crate::model::kyverno::{ContextEntry, Source};
 use crate::source::Text;
-use crate::yaml::Node;
+use crate::yaml::{MAX_DEPTH, Node};
 
 enum Slot<'v> {
     Loaded(Text, Node),
@@ -20,6 +19,26 @@ pub struct Variables<'v> {
     /// While an entry is loaded, only those before it are in reach.
     hidden_from: Option<usize>,
     depth: usize,
+}
+
+/// Adds a value that a test gives. Dots in its name lead into maps unless they are in quotes, and maps are merged.
+pub fn with_variable(root: &Node, name: &str, value: &Node) -> Node {
+    let mut is_quoted = false;
+    let keys = name.split(|character| {
+        is_quoted ^= character == '"';
+        character == '.' && !is_quoted
+    });
+    let keys: Vec<&str> = keys.map(|key| key.trim_matches('"')).take(MAX_DEPTH).collect();
+    merged(root, &Node::NULL.with_at(&keys, value.clone()))
+}
+
+fn merged(old: &Node, new: &Node) -> Node {
+    match old.is_map() && new.is_map() {
+        true => {
+            new.entries().iter().fold(old.clone(), |map, it| map.with(&it.key, merged(old.get(&it.key), &it.value)))
+        }
+        false => new.clone(),
+    }
 }
 
 impl<'v> Variables<'v> {
@@ -55,7 +74,7 @@ impl<'v> Variables<'v> {
         }
         for (name, value) in &self.request.admission.variables {
             if mentions(text, name.split('.').next().unwrap_or(name)) {
-                root = set(&root, name, with_floats(value));
+                root = with_variable(&root, name, &with_floats(value));
             }
         }
         let in_reach = self.hidden_from.unwrap_or(self.slots.len());
@@ -76,6 +95,12 @@ impl<'v> Variables<'v> {
         self.search(text, &root)
     }
 
+    /// The values of some declared entries, for a body that loads them all at once.
+    pub fn context(&mut self, entries: &[ContextEntry]) -> Result<Vec<(Text, Node)>, Fault> {
+        let names = entries.iter().filter_map(|entry| entry.name.as_str());
+        names.map(|name| Ok((name.into(), self.query(name)?))).collect()
+    }
+
     fn search(&self, text: &str, data: &Node) -> Result<Node, Fault> {
         let now = self.request.cluster.now;
         Interpreter { dialect: Dialect::Kyverno, meter: self.meter, now, bindings: &[] }.search(text, data)
@@ -91,7 +116,7 @@ impl<'v> Variables<'v> {
         self.depth += 1;
         let loaded = match entry.source {
             Source::Variable => self.variable(name, entry.node.get("variable")).map(Some),
-            _ if self.request.cluster.semantics == Semantics::TestTool => Ok(None),
+            _ if !self.request.cluster.serves_context => Ok(None),
             Source::ConfigMap => self.config_map(entry.node.get("configMap")).map(Some),
             Source::ApiCall => Err(Fault::needs(format!("the API call for `{name}`"))),
             Source::Other => Err(Fault::needs(format!("a registry or the global context for `{name}`"))),
