@@ -43,6 +43,7 @@ pub fn call(call: &Call) -> Answer {
             _ => return Err(invalid("a boolean")),
         },
         ("", "bytes", [Str(text)]) => Bytes(text.as_bytes().into()),
+        ("", "string", [Null]) => return Err(no_overload()),
         ("", "string", [value]) => Str(to_text(value)?),
         ("optional", "of", [value]) => Value::optional(Some(value.clone())),
         ("optional", "ofNonZeroValue", [value]) => Value::optional((!is_zero(value)?).then(|| value.clone())),
