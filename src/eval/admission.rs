@@ -4,7 +4,7 @@ use super::Cluster;
 use crate::kube::{Kind, Operation};
 use crate::scope::{Attribute, Bag, Entries, Request, Scope, Truth};
 use crate::source::Text;
-use crate::yaml::{Entry, Node};
+use crate::yaml::{Entry, Node, Value};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Requester {
@@ -87,6 +87,7 @@ impl Admission {
         (subject, old): (Node, Option<&Node>),
         requester: Requester,
     ) -> Admission {
+        let subject = if subject.any(&mut |node| as_whole(node).is_some()) { as_sent(&subject) } else { subject };
         let text = |path| subject.at(path).as_str().filter(|text| !text.is_empty()).map(Text::from);
         let name = text("metadata.name").or(text("metadata.generateName")).unwrap_or_default();
         let namespace = match kind.namespaced {
@@ -194,6 +195,18 @@ impl Admission {
             ("options", Node::NULL),
         ])
     }
+}
+
+fn as_whole(node: &Node) -> Option<i64> {
+    match node.value {
+        Value::Float(number) if number.fract() == 0.0 && number.abs() < i64::MAX as f64 => Some(number as i64),
+        _ => None,
+    }
+}
+
+/// On its way to the server as JSON, `1.0` loses its point.
+fn as_sent(node: &Node) -> Node {
+    as_whole(node).map_or_else(|| node.map_children(as_sent), |whole| node.with_value(Value::Int(whole)))
 }
 
 /// `None` if a template decides some of them.

@@ -104,7 +104,7 @@ impl Constraint<'_> {
         let bindings = Bindings::new(admission, cluster, Dialect::Kubernetes)
             .with_params(self.object.clone())
             .with_variables(&*VARIABLES);
-        let mut failures = under(bindings.conditions_hold(&cel.conditions), || {
+        let mut failures = under(bindings.matches(&cel.conditions), || {
             bindings.failures(&cel.program, self.template.document, |_| false)
         });
         failures.retain(|finish| !(cel.ignores_errors && finish.outcome == Outcome::Error));

@@ -6,10 +6,11 @@ use std::cmp::Reverse;
 use jiff::Timestamp;
 
 use super::{Admission, Cluster, Finish, Membership, Outcome, params};
-use crate::lang::cel::{Dialect, Evaluated, Expr, Interpreter, Query, Value, World};
+use crate::lang::cel::{self, Dialect, Evaluated, Expr, Interpreter, Query, Value, World};
 use crate::lang::{Fault, Meter};
 use crate::model::Document;
 use crate::model::expression::{Expression, Named, Program, Validation};
+use crate::model::field::List;
 use crate::source::Text;
 use crate::yaml::{self, Node};
 
@@ -87,7 +88,12 @@ impl<'a> Bindings<'a> {
     /// A condition that is false outweighs any that has an error.
     pub fn conditions_hold(&self, conditions: &[Named]) -> Result<bool, Fault> {
         let holds = |condition: &Named| self.value(&condition.expression, &[])?.as_bool();
-        crate::lang::cel::all(conditions.iter().map(holds))
+        cel::all(conditions.iter().map(holds))
+    }
+
+    /// The same, for a list to which a template may add.
+    pub fn matches(&self, conditions: &List<Named>) -> Result<bool, Fault> {
+        cel::all([self.conditions_hold(conditions), conditions.complete.then_some(true).ok_or_else(Fault::templated)])
     }
 
     /// The first validation that fails or has an error. One that can't be evaluated counts only if there is none.

@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use jiff::Timestamp;
 
 use super::program::{Bindings, decisive, under};
-use super::{Admission, Cluster, Evaluator, Finish, Loaded, Membership, Outcome, Verdict};
+use super::{Admission, Cluster, Evaluator, Finish, Loaded, Membership, Outcome, Semantics, Verdict};
 use crate::kube::{Kind, POD_CONTROLLERS, pod_template_path};
 use crate::lang::Fault;
 use crate::lang::cel::Dialect;
@@ -14,7 +14,7 @@ use crate::model::resources::{FailurePolicy, exactly_or_all};
 use crate::model::{Document, Object};
 use crate::scope::{Attribute, Scope, Truth};
 use crate::source::Text;
-use crate::yaml::{Node, Value};
+use crate::yaml::{Node, Style, Value};
 
 const PRIORITY_LABEL: &str = "polex.kyverno.io/priority";
 
@@ -46,8 +46,9 @@ pub fn on_payload<'a>(
     cluster: &Cluster,
 ) -> Option<Verdict<'a>> {
     let policy = Policy::of(document, documents, cluster).filter(Policy::is_for_payloads)?;
+    let object = if payload.style == Style::Block { payload.clone() } else { with_doubles(payload) };
     let (finish, exceptions) =
-        policy.run(policy.model, Bindings::without_request(cluster).with("object", payload.clone()), cluster);
+        policy.run(policy.model, Bindings::without_request(cluster).with("object", object), cluster);
     Some(Verdict {
         policy: document,
         rule: Text::default(),
@@ -55,6 +56,11 @@ pub fn on_payload<'a>(
         finish,
         exceptions,
     })
+}
+
+/// Kyverno reads every number of a JSON file as a double, but not those of YAML.
+fn with_doubles(node: &Node) -> Node {
+    node.as_number().map_or_else(|| node.map_children(with_doubles), |number| node.with_value(Value::Float(number)))
 }
 
 /// The controllers that get a copy, by the way to their Pod template.
@@ -109,7 +115,8 @@ impl<'a> Policy<'a> {
         if !matches!(model.flavor, Flavor::Validating | Flavor::ImageValidating) {
             return None;
         }
-        let home = match model.namespaced {
+        // The Kyverno CLI applies a namespaced policy everywhere.
+        let home = match model.namespaced && cluster.semantics == Semantics::Cluster {
             true => document
                 .meta
                 .namespace
@@ -141,17 +148,13 @@ impl<'a> Policy<'a> {
 
     fn run(&self, model: &CelPolicy, bindings: Bindings, cluster: &Cluster) -> (Finish, Vec<&'a Document>) {
         let ignores_errors = model.failure_policy.is_default(FailurePolicy::Fail).is_no();
-        let holds = |bindings: &Bindings, conditions| match bindings.conditions_hold(conditions) {
+        let holds = |bindings: &Bindings, conditions| match bindings.matches(conditions) {
             Err(Fault::Error(_)) if ignores_errors => Ok(false),
             other => other,
         };
         let (mut matched, mut unexcepted) = (Vec::new(), Ok(true));
         for &(document, exception) in &self.exceptions {
-            match if exception.conditions.complete {
-                holds(&bindings, &exception.conditions)
-            } else {
-                Err(Fault::templated())
-            } {
+            match holds(&bindings, &exception.conditions) {
                 Ok(true) => matched.push((document, exception)),
                 Ok(false) => {}
                 Err(needs @ Fault::Needs(_)) => unexcepted = Err(needs),
@@ -201,7 +204,7 @@ impl<'a> Evaluator<'a> for Policy<'a> {
                 CelPolicy::read(&moved(&model.spec, &path.join("."), cluster.kyverno()), model.flavor, model.namespaced)
             };
             let running = variant.template.map_or(model, |path| variant.copy.get_or_init(|| copy(path)));
-            let home = model.namespaced.then_some(admission.namespace.as_str());
+            let home = model.namespaced.then(|| document.meta.namespace.as_str().unwrap_or(&admission.namespace));
             let (finish, exceptions) =
                 self.run(running, Bindings::new(admission, cluster, Dialect::Kyverno).within(home), cluster);
             // A policy that only scans in the background still reports.

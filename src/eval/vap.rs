@@ -97,7 +97,7 @@ impl Policy<'_> {
         for params in all_params {
             let bindings = Bindings::new(admission, cluster, Dialect::Kubernetes).with_params(params);
             // Match conditions are given no namespace.
-            let conditions = bindings.clone().with("namespaceObject", Node::NULL).conditions_hold(&model.conditions);
+            let conditions = bindings.clone().with("namespaceObject", Node::NULL).matches(&model.conditions);
             if conditions == Ok(true) && !ignores_errors && annotation_error.is_none() {
                 annotation_error = bindings.annotation_error(&model.program, document);
             }

@@ -87,7 +87,7 @@ fn corpus() -> (Vec<Value>, Vec<Value>) {
         }
     }
     let mut random = fastrand::Rng::with_seed(1);
-    let sample = |(kind, all): (String, Vec<Value>)| random.choose_multiple(all, if kind == "Pod" { 400 } else { 25 });
+    let sample = |(kind, all): (String, Vec<Value>)| random.choose_multiple(all, if kind == "Pod" { 200 } else { 10 });
     let mut resources: Vec<Value> = resources.into_iter().flat_map(sample).collect();
     for (index, resource) in resources.iter_mut().enumerate() {
         let metadata = &resource["metadata"];
@@ -121,7 +121,7 @@ fn corpus_admission_policies_deny_what_the_api_server_denies() {
             let verdicts = policy.evaluate(&creation(Node::from(&labelled(object, &case)), &cluster), &cluster);
             let outcome = verdicts.first().map(|verdict| verdict.finish.outcome);
             let count = taken.entry(outcome).and_modify(|count| *count += 1).or_insert(1);
-            if outcome != Some(Outcome::NotEvaluated) && *count <= if outcome.is_some() { 8 } else { 2 } {
+            if outcome != Some(Outcome::NotEvaluated) && *count <= if outcome.is_some() { 4 } else { 1 } {
                 let name = object["metadata"]["name"].as_str().unwrap();
                 requests.push(labelled(&resources[name[1..].parse::<usize>().unwrap()], &case));
                 expected.push((

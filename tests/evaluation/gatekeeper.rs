@@ -23,7 +23,7 @@ const BODIES: [(&str, bool); 19] = [
     ("not pod.metadata.labels[pod.missing]", false),
     ("not pod.metadata.labels[pod.kind]", true),
     ("no := pod.kind == \"\"; not is_string(no)", true),
-    ("not is_web(nothing)", false),
+    ("not is_string(nothing)", false),
     ("not count([c | c := pod.spec.containers[_]; not is_web(c.missing)]) > 0", true),
     ("a := 1\n (a + 1) * 2 == 4", true),
     ("is_web(\"www\"); is_web(\"web\")", true),
@@ -99,6 +99,29 @@ fn what_is_not_at_hand_is_not_evaluated() {
     for body in ["not external_data({})", "unbound > 1", "numbers.range(1, 99999999999)", "1 +"] {
         assert_eq!(outcome(body, Semantics::Cluster, &[]), NotEvaluated, "{body}");
     }
+}
+
+#[test]
+fn damaged_rego_ends_in_a_verdict() {
+    let (mut random, cluster, mut judged) = (fastrand::Rng::with_seed(3), cluster_of(Semantics::Cluster, &[]), 0);
+    for _ in 0..200 {
+        let text = module(random.choice(BODIES).unwrap().0);
+        let mut words: Vec<&str> = text.split(' ').collect();
+        let at = random.usize(..words.len());
+        words.insert(
+            at,
+            random.choice(["not", "\n", "()", "{}", "[]", "==", ",", ".", "if", "\n(", "not not"]).unwrap(),
+        );
+        judged += usize::from(outcomes(&policy(json!({"rego": words.join(" ")})), POD, &cluster)[0] != NotEvaluated);
+    }
+    assert!((5..150).contains(&judged), "{judged}");
+}
+
+#[test]
+fn rego_that_would_run_for_hours_is_stopped() {
+    let endless = "many := numbers.range(1, 3000); a := many[_]; b := many[_]; c := many[_]; a + b + c < 0";
+    let policy = policy(json!({"rego": module(endless)}));
+    assert_eq!(outcomes(&policy, POD, &cluster_of(Semantics::Cluster, &[])), [NotEvaluated]);
 }
 
 #[test]

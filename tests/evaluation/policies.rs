@@ -143,3 +143,17 @@ fn images_are_not_verified_and_payloads_are_not_requests() {
     let policy = &documents(&policy)[0];
     assert!(validating_policy::on_payload(policy, &[], &node("count: 2"), &cluster).unwrap().denies());
 }
+
+#[test]
+fn numbers_have_the_types_that_the_engine_reads() {
+    let cluster = cluster_of(Semantics::Cluster, &[]);
+    let policy = documents(&kyverno(
+        "ValidatingPolicy",
+        "evaluation: {mode: JSON}, validations: [{expression: object.count + 1 == 3}]",
+    ));
+    let outcome =
+        |payload| validating_policy::on_payload(&policy[0], &[], &node(payload), &cluster).unwrap().finish.outcome;
+    assert_eq!(["count: 2", r#"{"count": 2}"#].map(outcome), [Pass, Error]);
+    let policy = native("validations: [{expression: object.spec.priority + 1 == 3}]", "");
+    assert_eq!(outcomes(&policy, &POD.replace("priority: 0", "priority: 2.0"), &cluster), [Pass]);
+}

@@ -79,8 +79,6 @@ impl Value {
             yaml::Value::Absent | yaml::Value::Null => Value::Null,
             yaml::Value::Bool(value) => Value::Bool(*value),
             yaml::Value::Int(value) => Value::Int(*value),
-            // On its way to the server as JSON, `1.0` loses its point.
-            yaml::Value::Float(value) if value.fract() == 0.0 && value.abs() < 9e18 => Value::Int(*value as i64),
             yaml::Value::Float(value) => Value::Double(*value),
             yaml::Value::Str(text) => Value::Str(text.clone()),
             yaml::Value::List(_) => Value::List(List::Node(node.clone())),
@@ -190,14 +188,14 @@ impl Value {
             (Optional(Some(left)), Optional(Some(right))) => left.equals(right, meter)?,
             (List(left), List(right)) => {
                 let pairs = left.iter(meter).zip(right.iter(meter));
-                left.len()? == right.len()? && all(pairs.map(|(left, right)| left?.equals(&right?, meter)))?
+                left.len(meter)? == right.len(meter)? && all(pairs.map(|(left, right)| left?.equals(&right?, meter)))?
             }
             (Map(left), Map(right)) => {
                 let is_in_right = |entry: Evaluated<(Value, Value)>| {
                     let (key, value) = entry?;
                     right.get(&key, meter)?.map_or(Ok(false), |other| value.equals(&other, meter))
                 };
-                left.len()? == right.len()? && all(left.iter(meter).map(is_in_right))?
+                left.len(meter)? == right.len(meter)? && all(left.iter(meter).map(is_in_right))?
             }
             (Type(left), Type(right)) | (Format(left), Format(right)) => left == right,
             (Quantity(left), Quantity(right)) => left.quantity == right.quantity,
@@ -226,8 +224,10 @@ impl From<&Literal> for Value {
     }
 }
 
-fn length_of(node: &Node) -> Evaluated<usize> {
-    if node.is_complete() { Ok(node.items().len() + node.entries().len()) } else { Err(Fault::templated()) }
+fn length_of(node: &Node, meter: &Meter) -> Evaluated<usize> {
+    let length = node.items().len() + node.entries().len();
+    meter.spend(length / 64)?;
+    if node.is_complete() { Ok(length) } else { Err(Fault::templated()) }
 }
 
 /// What stands for the members that a template may add.
@@ -244,16 +244,18 @@ fn read(node: &Node, meter: &Meter) -> Evaluated {
 static NO_NODE: Node = Node::NULL;
 
 impl List {
-    pub(super) fn len(&self) -> Evaluated<usize> {
+    pub(super) fn len(&self, meter: &Meter) -> Evaluated<usize> {
         match self {
-            List::Node(node) => length_of(node),
+            List::Node(node) => length_of(node, meter),
             List::Built(items) => Ok(items.len()),
         }
     }
 
     pub(super) fn get(&self, index: usize, meter: &Meter) -> Evaluated<Option<Value>> {
         match self {
-            List::Node(node) => length_of(node).and(node.items().get(index).map(|it| read(it, meter)).transpose()),
+            List::Node(node) => {
+                length_of(node, meter).and(node.items().get(index).map(|it| read(it, meter)).transpose())
+            }
             List::Built(items) => Ok(items.get(index).cloned()),
         }
     }
@@ -277,9 +279,9 @@ impl List {
 }
 
 impl Map {
-    pub(super) fn len(&self) -> Evaluated<usize> {
+    pub(super) fn len(&self, meter: &Meter) -> Evaluated<usize> {
         match self {
-            Map::Node(node) => length_of(node),
+            Map::Node(node) => length_of(node, meter),
             Map::Built(entries) => Ok(entries.len()),
         }
     }

@@ -7,6 +7,7 @@ use crate::lang::SyntaxError;
 use crate::source::Span;
 
 const MAX_NESTING: usize = 64;
+const MAX_CHAINED: usize = 64;
 const KEYWORDS: [&str; 9] = ["not", "in", "if", "some", "every", "with", "as", "else", "default"];
 const COMPARISONS: [&str; 8] = ["==", "=", "!=", "<", "<=", ">", ">=", "in"];
 
@@ -30,7 +31,8 @@ pub fn respell(source: &str) -> Result<Respelt, SyntaxError> {
     let writer = Writer { source, tokens: &tokens };
     let starts_rule = |index: &usize| {
         let token = &tokens[*index];
-        token.depth == 0 && token.starts_line && token.kind == Kind::Word && token.text != "else"
+        let is_name = token.kind == Kind::Word && (token.text == "default" || !KEYWORDS.contains(&token.text));
+        token.depth == 0 && token.starts_line && is_name && (*index == 0 || writer.ends_term(index - 1))
     };
     let starts: Vec<usize> = (0..tokens.len()).filter(starts_rule).chain([tokens.len()]).collect();
     let text = starts.windows(2).map(|ends| writer.rule(ends[0]..ends[1])).collect::<Vec<_>>().join("\n");
@@ -79,7 +81,9 @@ impl Writer<'_> {
         match (&outer[..], &bodies[..]) {
             ([_, arguments], _) if self.text(*arguments) == "(" => self.write(range) + " := true",
             (_, [first, .., last])
-                if bodies.windows(2).all(is_chained) && self.tokens[*last].partner + 1 == range.end =>
+                if bodies.len() <= MAX_CHAINED
+                    && bodies.windows(2).all(is_chained)
+                    && self.tokens[*last].partner + 1 == range.end =>
             {
                 let head = self.write(range.start..*first);
                 bodies

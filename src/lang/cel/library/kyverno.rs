@@ -60,7 +60,9 @@ pub fn call(call: &Call) -> Answer {
             let (namespace, name) = account.unwrap_or_default();
             Value::of(&Node::map([("Namespace", namespace.into()), ("Name", name.into())]))?
         }
-        ("", "listObjToMap", [List(keys), List(values), key, value]) if keys.len()? == values.len()? => {
+        ("", "listObjToMap", [List(keys), List(values), key, value])
+            if keys.len(call.meter)? == values.len(call.meter)? =>
+        {
             let field = |item: Evaluated, name| match item? {
                 Map(map) => Ok(map.get(name, call.meter)?.unwrap_or(Null)),
                 _ => Err(no_overload()),

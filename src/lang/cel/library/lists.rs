@@ -40,7 +40,7 @@ pub fn call(call: &Call) -> Answer {
             Some(_) => return Err(no_overload()),
         },
         ("", "first", [List(list)]) => Value::optional(list.get(0, meter)?),
-        ("", "last", [List(list)]) => Value::optional(list.get(list.len()?.saturating_sub(1), meter)?),
+        ("", "last", [List(list)]) => Value::optional(list.get(list.len(meter)?.saturating_sub(1), meter)?),
         ("optional", "unwrap", [List(list)]) | ("", "unwrapOpt", [List(list)]) => {
             let values: Evaluated<Vec<_>> = list.iter(meter).map(|item| item?.as_optional()).collect();
             Value::list(values?.into_iter().flatten())

@@ -1,18 +1,18 @@
 //! Sizes, conversions and optionals.
 
 use super::{Answer, Call, invalid};
-use crate::lang::Fault;
 use crate::lang::cel::operators::overflow;
 use crate::lang::cel::value::Value::{self, *};
 use crate::lang::cel::value::{Evaluated, no_overload};
+use crate::lang::{Fault, Meter};
 use crate::source::Text;
 
 pub fn call(call: &Call) -> Answer {
     Ok(Some(match call.parts() {
         ("", "size", [Str(text)]) => Int(text.chars().count() as i64),
         ("", "size", [Bytes(bytes)]) => Int(bytes.len() as i64),
-        ("", "size", [List(list)]) => Int(list.len()? as i64),
-        ("", "size", [Map(map)]) => Int(map.len()? as i64),
+        ("", "size", [List(list)]) => Int(list.len(call.meter)? as i64),
+        ("", "size", [Map(map)]) => Int(map.len(call.meter)? as i64),
         ("", "type", [value]) => Type(value.type_name()),
         ("", "dyn", [value])
         | ("", "int", [value @ Int(_)])
@@ -46,7 +46,9 @@ pub fn call(call: &Call) -> Answer {
         ("", "string", [Null]) => return Err(no_overload()),
         ("", "string", [value]) => Str(to_text(value)?),
         ("optional", "of", [value]) => Value::optional(Some(value.clone())),
-        ("optional", "ofNonZeroValue", [value]) => Value::optional((!is_zero(value)?).then(|| value.clone())),
+        ("optional", "ofNonZeroValue", [value]) => {
+            Value::optional((!is_zero(value, call.meter)?).then(|| value.clone()))
+        }
         ("optional", "none", []) => Optional(None),
         ("", "hasValue", [Optional(value)]) => Bool(value.is_some()),
         ("", "value", [value]) => value.as_optional()?.ok_or_else(|| Fault::error("optional.none() dereference"))?,
@@ -54,13 +56,13 @@ pub fn call(call: &Call) -> Answer {
     }))
 }
 
-fn is_zero(value: &Value) -> Evaluated<bool> {
+fn is_zero(value: &Value, meter: &Meter) -> Evaluated<bool> {
     Ok(match value {
         Null | Bool(false) | Int(0) | Uint(0) | Double(0.0) | Duration(0) => true,
         Str(text) => text.is_empty(),
         Bytes(bytes) => bytes.is_empty(),
-        List(list) => list.len()? == 0,
-        Map(map) => map.len()? == 0,
+        List(list) => list.len(meter)? == 0,
+        Map(map) => map.len(meter)? == 0,
         _ => false,
     })
 }
