@@ -39,8 +39,9 @@ impl Url {
             fragment: fragment.into(),
         };
         // The whole text is first read as a request's target, in which `#` does not end the host.
+        let has_hash_in_host = rest.starts_with("//") && path.is_empty() && cut(text, '?').0.contains('#');
         let is_valid = !text.contains(|it: char| it.is_ascii_control())
-            && !(rest.starts_with("//") && path.is_empty() && cut(text, '?').0.contains('#'))
+            && !has_hash_in_host
             && is_made_of(user, "-._:~!$&'()*+,;=%@")
             && is_made_of(&host.replace(|it: char| !it.is_ascii(), ""), "-._~!$&'()*+,;=:[]<>\"")
             && host.starts_with('[') == host.contains(']')
