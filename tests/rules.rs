@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use admitlint::analysis::{self, Options, Report};
+use admitlint::apply::Resource;
 use admitlint::checks::{RULES, Rule};
 use admitlint::fix;
 use admitlint::source::{Files, MemoryFiles, Safety, Severity, SourceFile};
@@ -27,8 +28,11 @@ fn in_memory(project: &Project) -> MemoryFiles<'static> {
     files
 }
 
+/// A project's `resources.yaml` is passed as `--resources`.
 fn check(files: &dyn Files, path: &Path) -> Report {
-    analysis::check(files, &[path.to_owned()], &options()).unwrap()
+    let given = Resource::read_all(files, &[Path::new(ROOT).join("resources.yaml")]).ok();
+    let resources = given.map(|all| all.into_iter().map(|it| (it.locate(it.root.span), it.root)).collect());
+    analysis::check(files, &[path.to_owned()], &Options { resources, ..options() }).unwrap()
 }
 
 fn check_all(project: &Project) -> Report {

@@ -12,7 +12,7 @@ pub use render::RenderOptions;
 pub use roots::Roots;
 pub use workspace::{Workspace, load};
 
-use crate::checks::{FileReport, Selection};
+use crate::checks::{FileReport, Manifests, Selection};
 use crate::config::{ConfigError, Targets};
 use crate::source::{Files, Finding, ReadError, Severity, SourceFile};
 use crate::yaml::ProblemKind;
@@ -35,6 +35,8 @@ pub struct Options {
     pub today: Date,
     /// Set by `--render`.
     pub render: Option<RenderOptions>,
+    /// Set by `--resources`.
+    pub resources: Option<Manifests>,
 }
 
 impl Options {
@@ -45,6 +47,7 @@ impl Options {
             targets: Targets::default(),
             today,
             render: None,
+            resources: None,
         }
     }
 }

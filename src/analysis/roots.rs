@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::{ConfigChoice, Error, Options};
-use crate::checks::Settings;
+use crate::checks::{Evidence, Settings};
 use crate::config::{self, Config};
 use crate::source::{EntryKind, Files, ReadError};
 
@@ -62,8 +62,8 @@ impl<'a> Roots<'a> {
         };
         config.targets.kyverno = self.options.targets.kyverno.or(config.targets.kyverno);
         config.targets.kubernetes = self.options.targets.kubernetes.or(config.targets.kubernetes);
-        let settings =
-            Arc::new(Settings::new(root.to_owned(), config, self.options.selection.clone(), self.options.today)?);
+        let settings = Settings::new(root.to_owned(), config, self.options.selection.clone(), self.options.today)?;
+        let settings = Arc::new(Settings { evidence: self.options.resources.clone().map(Evidence::new), ..settings });
         self.settings.insert(root.to_owned(), settings.clone());
         Ok(settings)
     }

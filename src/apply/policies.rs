@@ -5,13 +5,27 @@ use std::sync::Arc;
 
 use super::Resource;
 use crate::analysis::{self, Options};
-use crate::checks::{Selection, Settings};
+use crate::checks::{Rule, Selection, Settings};
 use crate::eval::{Cluster, LoadError, Policies, Semantics};
 use crate::model::{Document, Header, Object};
 use crate::project::Engine;
 use crate::scope::Scope;
 use crate::source::{Files, Finding, Severity, is_test_material};
 use crate::yaml::Tree;
+
+/// The rules and groups of `check` that tell whether a policy loads.
+const LOADING: [&str; 3] = ["validity", "invalid-expression", "unchecked-template"];
+
+fn stops_loading(finding: &Finding) -> bool {
+    let group = Rule::group_of(&finding.rule);
+    let is_about_loading = LOADING.contains(&&*finding.rule) || LOADING.contains(&group) || group == "input";
+    is_about_loading && (finding.severity == Severity::Error || finding.rule == "unchecked-template")
+}
+
+fn skipped(settings: &Settings, documents: &[Arc<Document>]) -> [Scope; 2] {
+    [Engine::Kyverno, Engine::Gatekeeper]
+        .map(|engine| engine.skips(&settings.config, documents.iter().map(Arc::as_ref)))
+}
 
 /// Why nothing can be evaluated.
 #[derive(Debug)]
@@ -34,6 +48,7 @@ impl From<LoadError> for Refusal {
     }
 }
 
+#[derive(Clone)]
 pub struct PolicySet {
     /// Those of the first project.
     pub settings: Arc<Settings>,
@@ -47,7 +62,7 @@ pub struct PolicySet {
 impl PolicySet {
     /// A kustomization counts only if it lies under the paths. The inputs of tests count only if they are named.
     pub fn load(files: &dyn Files, paths: &[PathBuf], options: &Options) -> Result<PolicySet, Refusal> {
-        let select = ["validity", "invalid-expression", "unchecked-template"].map(str::to_owned).to_vec();
+        let select = LOADING.map(str::to_owned).to_vec();
         let options = Options { selection: Selection { select, ignore: Vec::new() }, ..options.clone() };
         let is_wanted = |file: &Path| paths.iter().any(|path| file.starts_with(path) && !is_test_material(file, path));
         let (mut documents, mut refused, mut first) = (Vec::new(), Vec::new(), None);
@@ -57,12 +72,9 @@ impl PolicySet {
                 return Err(analysis::Error::Read { path, error }.into());
             }
             let alone = workspace.on_its_own(files);
-            let stops_loading =
-                |finding: &Finding| finding.severity == Severity::Error || finding.rule == "unchecked-template";
             refused.extend(alone.findings.into_iter().filter(stops_loading));
             documents.extend(alone.documents.into_iter().filter(|document| !document.partial));
-            let skipped = [Engine::Kyverno, Engine::Gatekeeper]
-                .map(|engine| engine.skips(&workspace.settings.config, documents.iter().map(Arc::as_ref)));
+            let skipped = skipped(&workspace.settings, &documents);
             first.get_or_insert((workspace.settings, skipped));
         }
         let Some((settings, skipped)) = first.filter(|_| refused.is_empty()) else {
@@ -70,6 +82,20 @@ impl PolicySet {
         };
         let params = params_among(files, paths, &documents);
         Ok(PolicySet { settings, documents, params, skipped })
+    }
+
+    /// Those of some checked documents that load, for an editor. `findings` gives the findings in a file.
+    pub fn of_sound<'f, F: Iterator<Item = &'f Finding>>(
+        settings: Arc<Settings>,
+        mut documents: Vec<Arc<Document>>,
+        findings: impl Fn(&Path) -> F,
+    ) -> PolicySet {
+        documents.retain(|document| {
+            let is_its_fault = |it: &Finding| stops_loading(it) && document.root().span.contains(it.location.span);
+            let path = document.file.path();
+            !document.partial && !is_test_material(path, &settings.root) && !findings(path).any(is_its_fault)
+        });
+        PolicySet { skipped: skipped(&settings, &documents), settings, documents, params: Vec::new() }
     }
 
     /// Takes in the Namespaces among some manifests, whose labels are policy too.

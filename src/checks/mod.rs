@@ -5,6 +5,7 @@ mod availability;
 mod context;
 mod counterparts;
 mod custom;
+mod evidence;
 pub mod exceptions;
 mod fingerprint;
 mod gaps;
@@ -20,6 +21,7 @@ mod suppressions;
 mod validity;
 
 use context::Context;
+pub use evidence::{Evidence, Manifests};
 pub use fingerprint::{assign as assign_fingerprints, digest};
 pub use registry::{Group, RULES, Rule};
 pub use run::{FileReport, check_file, is_off_limits, unreadable_file};

@@ -1,6 +1,6 @@
 use super::{
-    Context, apiserver, availability, counterparts, exceptions, gaps, kinds, logic, paths, references, simplify,
-    validity,
+    Context, apiserver, availability, counterparts, evidence, exceptions, gaps, kinds, logic, paths, references,
+    simplify, validity,
 };
 use crate::source::Severity::{self, Advice, Error, Warning};
 
@@ -113,6 +113,11 @@ rules! {
         "policy-without-binding" Warning => references::policy_without_binding,
         "binding-without-policy" Warning => references::binding_without_policy,
         "constraint-without-template" Error => references::constraint_without_template,
+    }
+    "evidence" {
+        "rule-matches-no-resource" Advice => evidence::rule_matches_no_resource,
+        "exceptions-exempt-most" Warning => evidence::exceptions_exempt_most,
+        "unused-exception" Warning => evidence::unused_exception,
     }
     "apiserver" {
         "invalid-pod-security" Error => apiserver::pod_security::invalid_pod_security,

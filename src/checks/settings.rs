@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::Offset;
 
-use super::{RULES, Rule};
+use super::{Evidence, RULES, Rule};
 use crate::config::{Config, ConfigError, Level, Levels};
 use crate::source::Text;
 use crate::source::words::closest;
@@ -23,11 +23,13 @@ pub struct Settings {
     pub config: Config,
     pub selection: Selection,
     pub today: Date,
+    /// The manifests of `--resources`.
+    pub evidence: Option<Evidence>,
 }
 
 impl Settings {
     pub fn new(root: PathBuf, config: Config, selection: Selection, today: Date) -> Result<Settings, ConfigError> {
-        let settings = Settings { root, config, selection, today };
+        let settings = Settings { root, config, selection, today, evidence: None };
         let Settings { config, selection, .. } = &settings;
         for name in selection.select.iter().chain(&selection.ignore) {
             settings.check_name(name)?;
@@ -84,7 +86,7 @@ impl Settings {
         let overrides = self.config.overrides.iter().rev();
         let fitting = overrides.filter(|entry| entry.paths.matches(self.config.relative(path, &self.root)));
         let tables = fitting.map(|entry| &entry.rules).chain([&self.config.rules]).filter(|table| !table.is_empty());
-        FileLevels { tables: tables.collect(), selection: &self.selection }
+        FileLevels { tables: tables.collect(), selection: &self.selection, has_evidence: self.evidence.is_some() }
     }
 
     /// The level that is set for a rule in a file, if any is.
@@ -96,6 +98,7 @@ impl Settings {
 pub(super) struct FileLevels<'a> {
     tables: Vec<&'a Levels>,
     selection: &'a Selection,
+    has_evidence: bool,
 }
 
 impl FileLevels<'_> {
@@ -104,7 +107,9 @@ impl FileLevels<'_> {
         let Selection { select, ignore } = self.selection;
         let has = |names: &[String], name| names.iter().any(|it| it == name);
         let is_selected = select.is_empty() || has(select, id) || has(select, group) || Rule::reports_unread_input(id);
-        if !is_selected || has(ignore, id) || has(ignore, group) && !has(select, id) {
+        // A rule that can't run is off, so that its suppressions and baseline entries are not taken for stale.
+        let can_run = self.has_evidence || group != "evidence";
+        if !can_run || !is_selected || has(ignore, id) || has(ignore, group) && !has(select, id) {
             return Some(Level::Off);
         }
         let configured = self.tables.iter().find_map(|table| table.get(id).or(table.get(group))).copied();

@@ -8,8 +8,10 @@ use reports::ReportArguments;
 
 use super::Verdict;
 use super::common::{Failure, Input, Session, note, print};
-use crate::analysis;
+use crate::analysis::{self, Options};
+use crate::apply::Resource;
 use crate::baseline::Run;
+use crate::checks::Manifests;
 use crate::fix::{self, Change};
 use crate::host;
 use crate::output;
@@ -22,6 +24,7 @@ Examples:
   admitlint check --select exceptions --fail-on error
   admitlint check --since origin/main --output sarif=admitlint.sarif
   admitlint check --baseline admitlint-baseline.toml --write-baseline
+  admitlint check policies/ --resources manifests/
   admitlint check --diff --unsafe-fixes
   kubectl get clusterpolicies -o yaml | admitlint check -";
 
@@ -35,6 +38,9 @@ pub struct CheckArguments {
     /// Check standard input as if it were this file
     #[arg(long, value_name = "PATH")]
     stdin_filename: Option<PathBuf>,
+    /// Manifests to hold the policies and exceptions against, which turns on the `evidence` rules (repeatable)
+    #[arg(long, value_name = "PATH")]
+    resources: Vec<PathBuf>,
     #[command(flatten)]
     reports: ReportArguments,
     #[command(flatten)]
@@ -54,8 +60,8 @@ pub struct CheckArguments {
 }
 
 pub fn run(session: &Session, arguments: &CheckArguments) -> Result<Verdict, Failure> {
-    let options = arguments.gate.options(session);
     let mut input = Input::new();
+    let options = Options { resources: manifests(session, arguments, &mut input)?, ..arguments.gate.options(session) };
     let mut paths = input.paths(session, &arguments.paths, arguments.stdin_filename.as_deref())?;
     if paths.is_empty() {
         paths.push(session.folder.clone());
@@ -95,6 +101,20 @@ pub fn run(session: &Session, arguments: &CheckArguments) -> Result<Verdict, Fai
     // The process is about to end, and freeing each finding first would only delay that.
     std::mem::forget(judgement);
     Ok(verdict)
+}
+
+fn manifests(session: &Session, arguments: &CheckArguments, input: &mut Input) -> Result<Option<Manifests>, Failure> {
+    let paths = input.paths(session, &arguments.resources, None)?;
+    if paths.is_empty() {
+        return Ok(None);
+    }
+    match Resource::read_all(&input.files, &paths)? {
+        none if none.is_empty() && arguments.gate.allow_empty => Ok(None),
+        none if none.is_empty() => {
+            Err(Failure::new("--resources holds no manifest").help("pass --allow-empty if that is expected"))
+        }
+        all => Ok(Some(all.into_iter().map(|it| (it.locate(it.root.span), it.root)).collect())),
+    }
 }
 
 fn fix_count(changes: &[Change]) -> String {

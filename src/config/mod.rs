@@ -87,11 +87,19 @@ pub struct ExceptionSettings {
     pub reason_key: Option<String>,
     pub expiring_soon_days: u16,
     pub max_days: u16,
+    #[serde(deserialize_with = "values::percent")]
+    pub max_exempt_percent: u8,
 }
 
 impl Default for ExceptionSettings {
     fn default() -> ExceptionSettings {
-        ExceptionSettings { expiry_key: None, reason_key: None, expiring_soon_days: 14, max_days: 366 }
+        ExceptionSettings {
+            expiry_key: None,
+            reason_key: None,
+            expiring_soon_days: 14,
+            max_days: 366,
+            max_exempt_percent: 50,
+        }
     }
 }
 

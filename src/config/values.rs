@@ -86,3 +86,8 @@ impl<'de> Deserialize<'de> for Version {
         deserializer.deserialize_str(Quoted)
     }
 }
+
+pub fn percent<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<u8, D::Error> {
+    let share = u8::deserialize(deserializer).ok().filter(|share| *share <= 100);
+    share.ok_or_else(|| serde::de::Error::custom("expected a whole number from 0 to 100"))
+}

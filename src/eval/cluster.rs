@@ -30,6 +30,8 @@ pub struct Cluster {
     pub skipped_by_gatekeeper: Scope,
     /// Whether a rule's context is looked up. If not, a test's values stand in for it.
     pub serves_context: bool,
+    /// What a test says that a registry knows, by image.
+    pub images: HashMap<Text, Node>,
     /// By kind.
     objects: HashMap<Text, Vec<Node>>,
     /// Places in `objects`, by kind, namespace and name.
@@ -47,6 +49,7 @@ impl Cluster {
             skipped_by_kyverno: Scope::Nothing,
             skipped_by_gatekeeper: Scope::Nothing,
             serves_context: semantics == Semantics::Cluster,
+            images: HashMap::new(),
             objects: HashMap::new(),
             named: HashMap::new(),
             custom_kinds: Vec::new(),

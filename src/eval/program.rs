@@ -241,6 +241,10 @@ impl World for Run<'_> {
         self.bindings.policy_namespace.is_some()
     }
 
+    fn image(&self, reference: &str) -> Option<&Node> {
+        self.bindings.cluster.images.get(reference)
+    }
+
     fn objects(&self, query: &Query) -> Evaluated<Vec<Node>> {
         let namespace = query.namespace.or(self.bindings.policy_namespace);
         params::answer(self.bindings.cluster, &Query { namespace, ..*query })

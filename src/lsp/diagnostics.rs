@@ -36,7 +36,7 @@ impl Publisher {
         };
         let now = Sent {
             version: buffers.version(path).filter(|_| workspace.is_checked(path)),
-            diagnostics: workspace.findings_in(path).map(linked).collect(),
+            diagnostics: workspace.findings_in(path).chain(workspace.violations.in_file(path)).map(linked).collect(),
         };
         let before = self.sent.remove(path).unwrap_or_default();
         let is_news = now.diagnostics != before.diagnostics || now.version.is_some() && now.version != before.version;

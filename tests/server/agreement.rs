@@ -18,7 +18,7 @@ fn start_counting_characters(sandbox: &Sandbox) -> Client {
     start_with(sandbox, json!({"capabilities": {"general": {"positionEncodings": ["utf-32"]}}}))
 }
 
-/// Every diagnostic, spelt as [`printed`] spells a finding.
+/// Every diagnostic but the violations of open manifests, spelt as [`printed`] spells a finding.
 fn shown(client: &mut Client) -> Vec<String> {
     client.settle();
     let place = |path: &str, range: &Value| {
@@ -31,8 +31,13 @@ fn shown(client: &mut Client) -> Vec<String> {
         let severity = ["error", "warning", "advice"][it["severity"].as_u64().unwrap() as usize - 1];
         describe(place(path, &it["range"]), &it["code"], severity, &it["message"], &it["relatedInformation"], related)
     };
-    let mut lines: Vec<String> =
-        client.diagnostics.iter().flat_map(|(path, all)| all.iter().map(|it| line(path, it))).collect();
+    let is_violation = |it: &Value| matches!(it["message"].as_str(), Some("required here" | "in this rule"));
+    let is_of_check = |it: &&Value| !is_violation(&it["relatedInformation"][0]);
+    let mut lines: Vec<String> = client
+        .diagnostics
+        .iter()
+        .flat_map(|(path, all)| all.iter().filter(is_of_check).map(|it| line(path, it)))
+        .collect();
     lines.sort();
     lines
 }

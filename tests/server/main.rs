@@ -9,6 +9,7 @@ mod diagnostics;
 mod language;
 mod neovim;
 mod resilience;
+mod violations;
 
 use client::Client;
 use common::Sandbox;

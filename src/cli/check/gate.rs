@@ -27,7 +27,7 @@ pub struct GateArguments {
     fail_on: Option<Severity>,
     /// Exit with 0 when there is nothing to check
     #[arg(long)]
-    allow_empty: bool,
+    pub allow_empty: bool,
     /// Report only what is new since the merge base with this git revision
     #[arg(long, value_name = "BASE", help_heading = "New findings only")]
     pub since: Option<String>,

@@ -201,7 +201,7 @@ impl<'a> ReadyRule<'a> {
             Check::Cel(settings, program) => self.cel(rule, settings, program, request).unwrap_or_else(Finish::from),
             Check::Other if key == "manifests" => Fault::needs("the signature of the manifest to be verified").into(),
             Check::Other if request.cluster.kyverno() >= 19 => return None,
-            Check::Other => match validation.variables.context(&rule.context) {
+            Check::Other => match validation.variables.context(&rule.context, validate.node.get("assert")) {
                 Ok(context) => {
                     let tree = validate.node.get("assert");
                     assertion::kyverno_rule(tree, &context, (request.admission, request.cluster), self.document)

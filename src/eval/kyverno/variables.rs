@@ -95,9 +95,11 @@ impl<'v> Variables<'v> {
         self.search(text, &root)
     }
 
-    /// The values of some declared entries, for a body that loads them all at once.
-    pub fn context(&mut self, entries: &[ContextEntry]) -> Result<Vec<(Text, Node)>, Fault> {
-        let names = entries.iter().filter_map(|entry| entry.name.as_str());
+    /// The values of the declared entries that an assertion tree names.
+    pub fn context(&mut self, entries: &[ContextEntry], tree: &Node) -> Result<Vec<(Text, Node)>, Fault> {
+        let text = tree.to_json().to_string();
+        let names =
+            entries.iter().filter_map(|entry| entry.name.as_str()).filter(|it| text.contains(&format!("${it}")));
         names.map(|name| Ok((name.into(), self.query(name)?))).collect()
     }
 

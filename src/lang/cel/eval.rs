@@ -60,6 +60,11 @@ pub trait World {
     fn objects(&self, query: &Query) -> Evaluated<Vec<Node>>;
 
     fn plural(&self, api_version: &str, kind: &str) -> Evaluated<Text>;
+
+    /// What a registry knows of an image, if that is at hand.
+    fn image(&self, _reference: &str) -> Option<&Node> {
+        None
+    }
 }
 
 /// Evaluates the expressions of one policy on one request, and each variable at most once.

@@ -3,6 +3,7 @@
 mod discovery;
 mod ledger;
 mod project;
+mod violations;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::mem::take;
@@ -13,6 +14,7 @@ use discovery::{Discovery, UsableConfigs, is_config};
 use jiff::civil::Date;
 use ledger::Ledger;
 use project::Project;
+use violations::Violations;
 
 use super::CheckFile;
 use super::buffers::Buffers;
@@ -36,6 +38,7 @@ pub struct Workspace {
     /// Open manifests that their project ignores or excludes.
     left_out: HashSet<PathBuf>,
     ledger: Ledger,
+    pub violations: Violations,
     edited: BTreeSet<PathBuf>,
     must_read_disk: bool,
     /// The client has shown that it reports changes on disk.
@@ -60,6 +63,7 @@ impl Workspace {
             usable_configs: UsableConfigs::new(),
             left_out: HashSet::new(),
             ledger: Ledger::default(),
+            violations: Violations::default(),
             edited: BTreeSet::new(),
             must_read_disk: false,
             is_watched: false,
@@ -115,14 +119,16 @@ impl Workspace {
             self.check_edited();
         } else if take(&mut self.must_read_disk) {
             self.read_disk();
-        } else {
-            let project = self.projects.values_mut().find(|project| !project.stale.is_empty())?;
+        } else if let Some(project) = self.projects.values_mut().find(|project| !project.stale.is_empty()) {
             let open = self.buffers.open_files().map(|file| file.path()).filter(|path| project.stale.contains(*path));
             let mut paths: Vec<PathBuf> = open.map(Path::to_owned).collect();
             if paths.is_empty() {
                 paths.extend(project.stale.iter().take(FILES_PER_STEP).cloned());
             }
             project.check(self.buffers.files(), &paths, self.check_file, &mut self.ledger);
+        } else {
+            let changed = self.violations.step(&self.buffers, self.projects.values(), &self.ledger);
+            return (!changed.is_empty()).then_some(changed);
         }
         Some(self.ledger.take_changed())
     }

@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::ledger::Ledger;
+use crate::apply::PolicySet;
 use crate::checks::Settings;
 use crate::lsp::{CheckFile, contain};
 use crate::model::Document;
@@ -22,6 +23,8 @@ pub struct Project {
     named_files: HashMap<PathBuf, Option<Arc<SourceFile>>>,
     /// The files whose findings may be out of date.
     pub stale: BTreeSet<PathBuf>,
+    /// Gathered when an open manifest needs them, and dropped at any change.
+    policies: OnceLock<Arc<PolicySet>>,
 }
 
 fn is_same(one: Option<&Arc<SourceFile>>, other: Option<&Arc<SourceFile>>) -> bool {
@@ -38,6 +41,7 @@ impl Project {
             demands: HashMap::new(),
             named_files: HashMap::new(),
             stale: BTreeSet::new(),
+            policies: OnceLock::new(),
         }
     }
 
@@ -64,6 +68,7 @@ impl Project {
         let has_same_settings = settings.today == self.settings.today
             && is_same(settings.config.file.as_ref(), self.settings.config.file.as_ref());
         self.settings = settings;
+        self.policies.take();
         if !has_same_settings || self.named_files.keys().any(|path| self.is_named_file_changed(files, path)) {
             self.invalidate();
         }
@@ -116,11 +121,23 @@ impl Project {
         project::settle(site, targets, Catalog::Read(self.manifests.values().cloned().collect()), question)
     }
 
+    /// The policies that load, once no file is stale.
+    pub fn policies(&self, files: &dyn Files, ledger: &Ledger) -> Arc<PolicySet> {
+        let gather = || {
+            let manifests: Vec<Arc<Manifest>> = self.manifests.values().cloned().collect();
+            let answers = contain(|| self.ask(files, &manifests, |_, _, documents| documents.to_vec()));
+            let documents = answers.into_iter().flatten().flat_map(|answer| answer.value).collect();
+            Arc::new(PolicySet::of_sound(self.settings.clone(), documents, |path| ledger.in_file(path)))
+        };
+        self.policies.get_or_init(gather).clone()
+    }
+
     /// Brings the findings of some files up to date.
     pub fn check(&mut self, files: &dyn Files, paths: &[PathBuf], check_file: CheckFile, ledger: &mut Ledger) {
         let mut targets = Vec::new();
         for path in paths {
             self.stale.remove(path);
+            self.policies.take();
             match self.manifests.get(path).filter(|manifest| manifest.is_checkable()) {
                 Some(manifest) => targets.push(manifest.clone()),
                 None => ledger.record(path, Vec::new()),

@@ -145,6 +145,12 @@ impl RuleCopy {
             Some(Check::AnyPattern(_)) => {
                 node.with_at(&["validate", "anyPattern"], node.at("validate.anyPattern").map_children(nested))
             }
+            Some(Check::Other) => ["object", "oldObject"].into_iter().fold(node, |node, object| {
+                match node.at("validate.assert").get(object) {
+                    tree if tree.is_map() => node.with_at(&["validate", "assert", object], nested(tree)),
+                    _ => node,
+                }
+            }),
             _ => node,
         };
         Rule::read(&node)

@@ -94,7 +94,9 @@ fn resources(inputs: &Inputs, names: &[Node]) -> Result<Vec<Resource>, LoadError
 fn cluster(inputs: &Inputs, test: &Node, values: &Values, resources: &[Resource]) -> Result<Cluster, LoadError> {
     let roots = |names: &[Node]| Ok::<Vec<_>, _>(inputs.resources(names)?.into_iter().map(|it| it.root).collect());
     let mut objects = roots(test.get("paramResources").items())?;
-    objects.extend(inputs.open(test.get("context"), |_, root| Ok(root.at("spec.resources").items().to_vec()))?);
+    let context =
+        inputs.open(test.get("context"), |inputs, root| inputs.fields(root.get("spec"), "resources[] images[]"))?;
+    objects.extend_from_slice(context.get("resources").items());
     for name in test.get("clusterResources").items() {
         let spec = inputs.open(name, |_, root| Ok(root.get("spec").clone()))?;
         let crds = spec.get("crds").map_children(|crd| Node { span: name.span, ..crd.clone() });
@@ -104,6 +106,7 @@ fn cluster(inputs: &Inputs, test: &Node, values: &Values, resources: &[Resource]
     let served = resources.iter().map(|resource| &resource.root).filter(|_| is_served);
     let mut cluster = inputs.cluster(served.chain(&objects).chain(&values.namespaces));
     cluster.serves_context = is_served;
+    cluster.images.extend(context.get("images").items().iter().map(|data| (text(data.get("image")), data.clone())));
     Ok(cluster)
 }
 

@@ -108,6 +108,7 @@ pub fn call(call: &Call) -> Answer {
         ("resource", "Get" | "List", _) => look_up(call)?,
         ("resource", ..) => return Err(Fault::needs("an answer from the API server")),
         ("http", ..) => return Err(Fault::needs("an answer from an HTTP service")),
+        ("image", "GetMetadata", [Str(name)]) if let Some(data) = call.world.image(name) => from_json(&data.to_json()),
         ("image", ..) => return Err(Fault::needs("data from an image registry")),
         ("globalContext", ..) => return Err(Fault::needs("a GlobalContextEntry's data")),
         _ => return Ok(None),

@@ -1,0 +1,4 @@
+apiVersion: v1
+kind: PodExecOptions
+metadata: {name: shell}
+command: [sh]
