@@ -22,4 +22,5 @@ pub mod project;
 pub mod scope;
 pub mod source;
 pub mod suite;
+pub mod witness;
 pub mod yaml;

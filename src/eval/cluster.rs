@@ -1,12 +1,13 @@
 //! What policies can see besides the request.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 
 use crate::config::Targets;
 use crate::kube::names::NAMESPACE_NAME_LABEL;
-use crate::kube::{Kind, Operation, Table, TableWriter};
+use crate::kube::{Kind, Operation, Schema, Table, TableWriter};
 use crate::model::Header;
 use crate::scope::Scope;
 use crate::source::Text;
@@ -20,7 +21,7 @@ pub enum Semantics {
     TestTool,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Cluster {
     pub semantics: Semantics,
     pub targets: Targets,
@@ -36,7 +37,7 @@ pub struct Cluster {
     objects: HashMap<Text, Vec<Node>>,
     /// Places in `objects`, by kind, namespace and name.
     named: HashMap<[Text; 3], usize>,
-    custom_kinds: Vec<Kind>,
+    crds: Vec<Arc<Table>>,
 }
 
 impl Cluster {
@@ -52,7 +53,7 @@ impl Cluster {
             images: HashMap::new(),
             objects: HashMap::new(),
             named: HashMap::new(),
-            custom_kinds: Vec::new(),
+            crds: Vec::new(),
         }
     }
 
@@ -75,7 +76,7 @@ impl Cluster {
         } else if kind == "CustomResourceDefinition" {
             let mut writer = TableWriter::default();
             writer.add_crd(object);
-            self.custom_kinds.extend(writer.finish().kinds().iter().cloned());
+            self.crds.push(writer.finish().into());
         }
         let of_kind = self.objects.entry(kind.clone()).or_default();
         let place = *self.named.entry([kind, text("metadata.namespace"), name]).or_insert(of_kind.len());
@@ -115,8 +116,15 @@ impl Cluster {
 
     /// The built-in kinds, Kyverno's, and those of the CRDs that were given.
     pub fn kinds(&self) -> impl Iterator<Item = &Kind> {
-        let kyverno = std::iter::once(Table::kyverno()[1].1).flat_map(Table::kinds);
-        Table::kubernetes().kinds().iter().chain(&self.custom_kinds).chain(kyverno)
+        self.tables().flat_map(Table::kinds)
+    }
+
+    pub fn schema_of(&self, kind: &Kind) -> Option<Schema<'_>> {
+        self.tables().find_map(|table| Some(table.schema(table.find(&kind.group, &kind.version, &kind.name)?)))
+    }
+
+    fn tables(&self) -> impl Iterator<Item = &Table> {
+        [Table::kubernetes()].into_iter().chain(self.crds.iter().map(Arc::as_ref)).chain([Table::kyverno()[1].1])
     }
 
     /// The kind of an object. Without its CRD, the plural and the scope are guessed from the name.

@@ -8,6 +8,7 @@ mod cluster;
 mod common;
 mod gatekeeper;
 mod policies;
+mod witness;
 
 use std::sync::Arc;
 
