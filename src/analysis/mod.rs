@@ -7,6 +7,7 @@ mod workspace;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use jiff::civil::Date;
 pub use render::RenderOptions;
 pub use roots::Roots;
@@ -33,6 +34,8 @@ pub struct Options {
     /// Versions that win over those in `lint.toml`.
     pub targets: Targets,
     pub today: Date,
+    /// When the run began, unless `--today` fixes the day.
+    pub clock: Option<Timestamp>,
     /// Set by `--render`.
     pub render: Option<RenderOptions>,
     /// Set by `--resources`.
@@ -46,6 +49,7 @@ impl Options {
             selection: Selection::default(),
             targets: Targets::default(),
             today,
+            clock: None,
             render: None,
             resources: None,
         }

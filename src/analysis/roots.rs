@@ -63,7 +63,8 @@ impl<'a> Roots<'a> {
         config.targets.kyverno = self.options.targets.kyverno.or(config.targets.kyverno);
         config.targets.kubernetes = self.options.targets.kubernetes.or(config.targets.kubernetes);
         let settings = Settings::new(root.to_owned(), config, self.options.selection.clone(), self.options.today)?;
-        let settings = Arc::new(Settings { evidence: self.options.resources.clone().map(Evidence::new), ..settings });
+        let evidence = self.options.resources.clone().map(Evidence::new);
+        let settings = Arc::new(Settings { clock: self.options.clock, evidence, ..settings });
         self.settings.insert(root.to_owned(), settings.clone());
         Ok(settings)
     }

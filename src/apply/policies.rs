@@ -109,7 +109,7 @@ impl PolicySet {
 
     /// A cluster that holds these manifests, and the objects among the policies.
     pub fn cluster(&self, resources: &[Resource]) -> Cluster {
-        let mut cluster = Cluster::new(Semantics::Cluster, self.settings.config.targets, self.settings.midnight());
+        let mut cluster = Cluster::new(Semantics::Cluster, self.settings.config.targets, self.settings.now());
         [cluster.skipped_by_kyverno, cluster.skipped_by_gatekeeper] = self.skipped.clone();
         let context = self.documents.iter().filter(|document| {
             matches!(

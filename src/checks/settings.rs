@@ -23,13 +23,14 @@ pub struct Settings {
     pub config: Config,
     pub selection: Selection,
     pub today: Date,
+    pub clock: Option<Timestamp>,
     /// The manifests of `--resources`.
     pub evidence: Option<Evidence>,
 }
 
 impl Settings {
     pub fn new(root: PathBuf, config: Config, selection: Selection, today: Date) -> Result<Settings, ConfigError> {
-        let settings = Settings { root, config, selection, today, evidence: None };
+        let settings = Settings { root, config, selection, today, clock: None, evidence: None };
         let Settings { config, selection, .. } = &settings;
         for name in selection.select.iter().chain(&selection.ignore) {
             settings.check_name(name)?;
@@ -50,9 +51,10 @@ impl Settings {
         Ok(settings)
     }
 
-    /// The time that policies are evaluated at.
-    pub fn midnight(&self) -> Timestamp {
-        Offset::UTC.to_timestamp(self.today.into()).unwrap_or_default()
+    /// The time that policies are evaluated at: the clock's, or else the start of the day.
+    pub fn now(&self) -> Timestamp {
+        let read_today = self.clock.filter(|time| Offset::UTC.to_datetime(*time).date() == self.today);
+        read_today.or(Offset::UTC.to_timestamp(self.today.into()).ok()).unwrap_or_default()
     }
 
     /// The kinds that the team's own rules look at.

@@ -64,9 +64,16 @@ impl Session {
         let render = arguments
             .render
             .then(|| RenderOptions { values: absolute(&arguments.values), overlays: absolute(&arguments.overlay) });
+        let clock = arguments.today.is_none().then(jiff::Timestamp::now);
         Ok(Session {
             folder,
-            options: Options { config, targets, render, ..Options::on(arguments.today.unwrap_or_else(host::today)) },
+            options: Options {
+                config,
+                targets,
+                render,
+                clock,
+                ..Options::on(arguments.today.unwrap_or_else(host::today))
+            },
         })
     }
 

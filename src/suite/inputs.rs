@@ -129,7 +129,7 @@ impl Inputs<'_> {
     }
 
     pub fn cluster<'n>(&self, objects: impl IntoIterator<Item = &'n Node>) -> Cluster {
-        let mut cluster = Cluster::new(Semantics::TestTool, self.settings.config.targets, self.settings.midnight());
+        let mut cluster = Cluster::new(Semantics::TestTool, self.settings.config.targets, self.settings.now());
         objects.into_iter().for_each(|object| cluster.add(object));
         cluster
     }

@@ -146,3 +146,21 @@ fn damaged_suites_end_without_a_panic() {
         }
     }
 }
+
+#[test]
+fn policies_see_the_clock_unless_the_day_is_fixed() {
+    let sandbox = with_results("- {policy: clock, rule: late, resources: [web], result: fail}");
+    let key = format!("{{{{ time_before(time_now_utc(), '{:.0}') }}}}", jiff::Timestamp::now());
+    let rule = serde_json::json!({
+        "name": "late",
+        "match": {"resources": {"kinds": ["Pod"]}},
+        "validate": {"deny": {"conditions": [{"key": key, "operator": "Equals", "value": false}]}},
+    });
+    let head = "apiVersion: kyverno.io/v1\nkind: ClusterPolicy\nmetadata: {name: clock}";
+    sandbox.write("policies.yaml", format!("{head}\nspec:\n  rules: [{rule}]\n"));
+    let code = |arguments: &[&str]| {
+        let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_admitlint"));
+        Run::of(command.arg("test").args(arguments).current_dir(sandbox.path()), b"").code
+    };
+    assert_eq!((code(&[]), code(&["--today", "2020-01-01"])), (0, 1));
+}

@@ -124,7 +124,7 @@ impl Evidence {
 
     pub(super) fn prepared(&self, settings: &Settings) -> &Prepared {
         self.prepared.get_or_init(|| {
-            let mut cluster = Cluster::new(Semantics::Cluster, settings.config.targets, settings.midnight());
+            let mut cluster = Cluster::new(Semantics::Cluster, settings.config.targets, settings.now());
             self.manifests.iter().for_each(|(_, root)| cluster.add(root));
             let sample = |(location, root): &(Location, Node)| {
                 let prefix = root.at("metadata.name").as_str().map(|name| format!("{name}-")).unwrap_or_default();

@@ -94,7 +94,7 @@ pub(super) const SETTINGS: &[(&str, &str)] = &[
     ("PersistentVolume.spec.iscsi", "iscsiInterface:=default"),
     ("PersistentVolume.spec.rbd", RBD),
     ("PersistentVolume.spec.scaleIO", SCALE_IO),
-    ("StorageClass", "reclaimPolicy:=Delete volumeBindingMode:=Immediate"),
+    ("StorageClass", "reclaimPolicy:keep=Delete volumeBindingMode:=Immediate"),
     ("PriorityClass", "preemptionPolicy:=PreemptLowerPriority"),
     ("HorizontalPodAutoscaler.spec", "minReplicas:=1"),
     ("NetworkPolicy.spec.ingress.ports", "protocol:=TCP"),

@@ -62,3 +62,9 @@ fn what_follows_from_an_unknown_value_is_unknown() {
     let service = admitted("kind: Service\nmetadata: {name: a}\nspec:\n  type: {{ .Values.type }}\n");
     assert!(service.at("spec.type").is_unknown() && service.at("spec.externalTrafficPolicy").is_unknown());
 }
+
+#[test]
+fn an_empty_reclaim_policy_gets_no_default() {
+    let policy = |rest| admitted(&format!("kind: StorageClass\n{rest}")).get("reclaimPolicy").to_json();
+    assert_eq!([policy("reclaimPolicy: ''"), policy("")], ["", "Delete"]);
+}
