@@ -6,7 +6,7 @@ use super::{Error, Options, Roots};
 use crate::checks::{self, FileReport, Settings};
 use crate::config;
 use crate::model::Document;
-use crate::project::{self, Catalog, Manifest, Site, parallel_map};
+use crate::project::{self, Catalog, Manifest, Site, View, parallel_map};
 use crate::source::{EntryKind, Files, Finding, ReadError, Text, is_manifest_path};
 
 /// The part of one project that a run was asked about.
@@ -145,6 +145,22 @@ impl Workspace {
         });
         let unreadable = self.unreadable.iter().map(|(path, error)| checks::unreadable_file(path, error, settings));
         answers.into_iter().map(|answer| answer.value).chain(unreadable).collect()
+    }
+
+    /// Does some work on each manifest with a policy, in its whole project. See [`project::settle_then`].
+    pub fn work_on<T: Send>(
+        &self,
+        files: &dyn Files,
+        probe: impl for<'p> Fn(&'p View<'p>, &Manifest, &'p [Arc<Document>]) + Sync,
+        work: impl for<'p> Fn(&'p View<'p>, &'p Manifest, &'p [Arc<Document>]) -> T + Sync,
+    ) -> Vec<T> {
+        let targets: Vec<Arc<Manifest>> = self.manifests.iter().filter(|it| it.holds_policy()).cloned().collect();
+        let all = self
+            .rendered_project
+            .clone()
+            .unwrap_or_else(|| if self.is_whole { self.manifests.clone() } else { self.read_project(files) });
+        let site = Site { root: &self.settings.root, files, is_checked: &|_| true };
+        project::settle_then(site, &targets, Catalog::Read(all), probe, work)
     }
 
     /// Checks the manifests as if their project held nothing else.

@@ -16,7 +16,15 @@ use crate::yaml::Tree;
 /// The rules and groups of `check` that tell whether a policy loads.
 const LOADING: [&str; 3] = ["validity", "invalid-expression", "unchecked-template"];
 
-fn stops_loading(finding: &Finding) -> bool {
+/// Options that run only the rules which say whether a policy loads.
+pub fn loading_options(options: &Options) -> Options {
+    Options {
+        selection: Selection { select: LOADING.map(str::to_owned).to_vec(), ignore: Vec::new() },
+        ..options.clone()
+    }
+}
+
+pub fn stops_loading(finding: &Finding) -> bool {
     let group = Rule::group_of(&finding.rule);
     let is_about_loading = LOADING.contains(&&*finding.rule) || LOADING.contains(&group) || group == "input";
     is_about_loading && (finding.severity == Severity::Error || finding.rule == "unchecked-template")
@@ -62,8 +70,7 @@ pub struct PolicySet {
 impl PolicySet {
     /// A kustomization counts only if it lies under the paths. The inputs of tests count only if they are named.
     pub fn load(files: &dyn Files, paths: &[PathBuf], options: &Options) -> Result<PolicySet, Refusal> {
-        let select = LOADING.map(str::to_owned).to_vec();
-        let options = Options { selection: Selection { select, ignore: Vec::new() }, ..options.clone() };
+        let options = loading_options(options);
         let is_wanted = |file: &Path| paths.iter().any(|path| file.starts_with(path) && !is_test_material(file, path));
         let (mut documents, mut refused, mut first) = (Vec::new(), Vec::new(), None);
         for mut workspace in analysis::load(files, paths, &options)? {

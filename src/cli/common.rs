@@ -144,6 +144,15 @@ pub fn note(message: &str) {
     let _ = writeln!(io::stderr(), "{}", printable(message));
 }
 
+/// Writes findings that are not a command's result to standard error.
+pub fn remarks(session: &Session, findings: &[Finding]) {
+    let _ = output::write_findings(
+        &mut io::stderr(),
+        findings,
+        Style { color: wants_color(&io::stderr()), ..session.style() },
+    );
+}
+
 /// Why a job could not be done.
 pub struct Failure {
     message: String,

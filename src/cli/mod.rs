@@ -3,6 +3,7 @@
 mod apply;
 mod check;
 mod common;
+mod convert;
 mod explain;
 mod review;
 mod server;
@@ -20,6 +21,7 @@ Examples:
   admitlint check --since main             Report only what a change brings
   admitlint apply policies/ -r manifests/  Show what a cluster would deny
   admitlint test                           Run kyverno-test.yaml and gator suites
+  admitlint convert --to vap policies/     Rewrite policies, and verify the rewrite
   admitlint review --dry-run               Show what would be posted on the pull request
   admitlint explain wildcard-kind          Show a rule's page
 
@@ -41,6 +43,7 @@ enum Command {
     Explain(explain::ExplainArguments),
     Apply(apply::ApplyArguments),
     Test(test::TestArguments),
+    Convert(convert::ConvertArguments),
     Review(review::ReviewArguments),
     Server(server::ServerArguments),
 }
@@ -59,6 +62,7 @@ pub fn main() -> ExitCode {
         Command::Explain(arguments) => explain::run(&arguments),
         Command::Apply(arguments) => apply::run(&session, &arguments),
         Command::Test(arguments) => test::run(&session, &arguments),
+        Command::Convert(arguments) => convert::run(&session, &arguments),
         Command::Review(arguments) => review::run(&session, &arguments),
         Command::Server(arguments) => server::run(&session, &arguments),
     });

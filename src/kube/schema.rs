@@ -192,6 +192,23 @@ impl<'a> Schema<'a> {
         Field::parse(table, line[at..].split('\t').next()?).filter(|field| field.name == name)
     }
 
+    pub fn is_container(self) -> bool {
+        self.field("terminationMessagePath").is_some() && self.field("image").is_some()
+    }
+
+    /// Whether every object that reaches validating admission has one of its fields.
+    pub fn always_has(self, field: Field) -> bool {
+        // Go writes a struct even when it is empty, and the schema gives those a default.
+        let is_struct =
+            field.defaulted && std::ptr::eq(self.line().0, &KUBERNETES) && matches!(field.schema.kind(), Type::Object);
+        field.required || is_struct || field.name == "image" && self.is_container()
+    }
+
+    /// Whether Go writes one of its fields as null when that is not set.
+    pub fn may_hold_null(self, field: Field) -> bool {
+        field.name == "rules" && ["Role", "ClusterRole"].into_iter().any(|kind| Schema::built_in(kind) == Some(self))
+    }
+
     /// Whether an object keeps fields that its schema does not list.
     pub fn is_open(self) -> bool {
         self.line().1.starts_with('*')

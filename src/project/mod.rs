@@ -23,7 +23,7 @@ pub use fixed::FixedField;
 pub use gates::{Engine, Gate};
 pub use manifest::{Manifest, Parsed};
 pub use overlay::top_kustomizations;
-pub use settle::{Answer, Catalog, Site, parallel_map, settle};
+pub use settle::{Answer, Catalog, Site, parallel_map, settle, settle_then};
 pub use suppression::{MARKER as SUPPRESSION_MARKER, Suppression};
 pub use topics::{Demand, Topic};
 pub use view::{Demands, View};

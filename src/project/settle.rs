@@ -58,6 +58,30 @@ pub fn settle<T: Send>(
     catalog: Catalog,
     ask: impl for<'p> Fn(&'p View<'p>, &Manifest, &'p [Arc<Document>]) -> T + Sync,
 ) -> Vec<Answer<T>> {
+    answer(site, targets, catalog, ask).0
+}
+
+/// For work that is too slow to repeat: `probe` only asks what `work` is going to.
+pub fn settle_then<T: Send>(
+    site: Site,
+    targets: &[Arc<Manifest>],
+    catalog: Catalog,
+    probe: impl for<'p> Fn(&'p View<'p>, &Manifest, &'p [Arc<Document>]) + Sync,
+    work: impl for<'p> Fn(&'p View<'p>, &'p Manifest, &'p [Arc<Document>]) -> T + Sync,
+) -> Vec<T> {
+    let (_, loaded) = answer(site, targets, catalog, probe);
+    let project = Project::new(site, &loaded);
+    let indices: Vec<usize> = (0..targets.len()).collect();
+    parallel_map(&indices, |&index| work(&View::new(&project), &targets[index], &project.documents[index]))
+}
+
+/// The answers, and all manifests that were loaded for them, the targets first.
+fn answer<T: Send>(
+    site: Site,
+    targets: &[Arc<Manifest>],
+    catalog: Catalog,
+    ask: impl for<'p> Fn(&'p View<'p>, &Manifest, &'p [Arc<Document>]) -> T + Sync,
+) -> (Vec<Answer<T>>, Vec<Arc<Manifest>>) {
     let mut loader =
         Loader { loaded: targets.to_vec(), catalog, targets: targets.iter().map(|it| it.path().as_os_str()).collect() };
     let at_once: &[Topic] = match loader.catalog {
@@ -90,7 +114,7 @@ pub fn settle<T: Send>(
     if let Some(first) = answers.first_mut() {
         first.demands.files.extend(named_files);
     }
-    answers
+    (answers, loader.loaded)
 }
 
 struct Loader<'a> {

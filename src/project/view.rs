@@ -112,13 +112,19 @@ impl<'a> View<'a> {
         self.project.unreadable.iter().any(|manifest| manifest.meets(&named))
     }
 
-    /// The kinds of the repository's CRDs whose kind or plural starts like this word, each with its table.
-    pub fn custom_kinds(&self, word: &str) -> Vec<(&'a Table, &'a Kind)> {
+    /// The repository's CRDs whose kind or plural starts like this word.
+    pub fn crds(&self, word: &str) -> Vec<&'a Document> {
         let lowercase = word.to_lowercase();
         let stem = lowercase.trim_end_matches(['s', 'e', 'i', 'y']);
         self.demand(Demand::Named(Topic::Crd, stem.into()));
-        let crds = self.project.crds.iter().filter_map(|document| match &document.object {
-            Object::Crd(crd) if crd.starts_with(stem) => Some(crd.table()),
+        let is_alike = |document: &&Document| matches!(&document.object, Object::Crd(crd) if crd.starts_with(stem));
+        self.project.crds.iter().map(Arc::as_ref).filter(is_alike).collect()
+    }
+
+    /// The kinds of those CRDs, each with its table.
+    pub fn custom_kinds(&self, word: &str) -> Vec<(&'a Table, &'a Kind)> {
+        let crds = self.crds(word).into_iter().filter_map(|document| match &document.object {
+            Object::Crd(crd) => Some(crd.table()),
             _ => None,
         });
         crds.flat_map(|table| table.kinds().iter().map(move |kind| (table, kind))).collect()

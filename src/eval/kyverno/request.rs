@@ -19,8 +19,6 @@ pub struct Request<'r> {
 }
 
 impl<'r> Request<'r> {
-    pub const VARIABLES: [&'static str; 4] = ["request", "images", "serviceAccountName", "serviceAccountNamespace"];
-
     pub fn new(admission: &'r Admission, cluster: &'r Cluster) -> Request<'r> {
         Request { admission, cluster, review: OnceCell::new(), images: OnceCell::new() }
     }

@@ -3,7 +3,7 @@
 use super::Request;
 use crate::lang::jmespath::{Dialect, Interpreter, mentions, with_floats};
 use crate::lang::{Fault, Meter};
-use crate::model::kyverno::{ContextEntry, Source};
+use crate::model::kyverno::{BUILT_IN_VARIABLES, ContextEntry, Source};
 use crate::source::Text;
 use crate::yaml::{MAX_DEPTH, Node};
 
@@ -69,7 +69,7 @@ impl<'v> Variables<'v> {
     pub fn query(&mut self, text: &str) -> Result<Node, Fault> {
         let mut root = Node::map::<Text>([]);
         let set = |root: &Node, name: &str, value| root.with_at(&name.split('.').collect::<Vec<_>>(), value);
-        for name in Request::VARIABLES.into_iter().filter(|name| mentions(text, name)) {
+        for name in BUILT_IN_VARIABLES.into_iter().filter(|name| mentions(text, name)) {
             root = self.request.variable(name)?.into_iter().fold(root, |root, value| root.with(name, value));
         }
         for (name, value) in &self.request.admission.variables {

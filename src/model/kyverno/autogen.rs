@@ -128,19 +128,37 @@ impl RuleCopy {
     /// The rule with its paths and patterns moved to the Pod template. Its matching is still the original's.
     pub fn moved(&self, rule: &Rule) -> Rule {
         let keys = pod_template_path(if self.is_for_cron_jobs() { "CronJob" } else { "Job" }).unwrap_or_default();
-        let is_cel = rule.validate().is_some_and(|validate| matches!(validate.check, Check::Cel(..)));
+        rule.moved_under(keys)
+    }
+
+    /// The copy's `match` less its `exclude`.
+    pub fn selected(&self, rule: &Rule) -> Scope {
+        let kinds = Scope::any(self.kinds.iter().map(|kind| Scope::equals(Attribute::Kind, kind)));
+        let kinds = kinds.intersect(Scope::equals(Attribute::Subresource, ""));
+        let copied = |filter: &Filter| match has_pod(filter) || self.is_for_cron_jobs() && !filter.kinds.is_unset() {
+            true => filter.scope_for(kinds.clone(), Side::Policy),
+            false => filter.scope(Side::Policy),
+        };
+        rule.matches.scope_with(copied).subtract(rule.excludes.scope_with(copied))
+    }
+}
+
+impl Rule {
+    /// With its paths and patterns moved to a Pod template that lies under some keys.
+    pub fn moved_under(&self, keys: &[&str]) -> Rule {
+        let is_cel = self.validate().is_some_and(|validate| matches!(validate.check, Check::Cel(..)));
         let (root, template) = (if is_cel { "" } else { "request." }, keys.join("."));
         let paths =
             ["spec", "metadata"].into_iter().flat_map(|part| ["object", "oldObject"].map(|object| (object, part)));
         let moves: Vec<(String, String)> = paths
             .map(|(object, part)| (format!("{root}{object}.{part}"), format!("{root}{object}.{template}.{part}")))
             .collect();
-        let node = rule.node.map_texts(&|text| {
+        let node = self.node.map_texts(&|text| {
             text.contains("bject.")
                 .then(|| moves.iter().fold(text.to_owned(), |text, (from, to)| text.replace(from, to)))
         });
         let nested = |pattern: &Node| Node::NULL.with_at(keys, pattern.clone());
-        let node = match rule.validate().map(|validate| &validate.check) {
+        let node = match self.validate().map(|validate| &validate.check) {
             Some(Check::Pattern(_)) => node.with_at(&["validate", "pattern"], nested(node.at("validate.pattern"))),
             Some(Check::AnyPattern(_)) => {
                 node.with_at(&["validate", "anyPattern"], node.at("validate.anyPattern").map_children(nested))
@@ -154,16 +172,5 @@ impl RuleCopy {
             _ => node,
         };
         Rule::read(&node)
-    }
-
-    /// The copy's `match` less its `exclude`.
-    pub fn selected(&self, rule: &Rule) -> Scope {
-        let kinds = Scope::any(self.kinds.iter().map(|kind| Scope::equals(Attribute::Kind, kind)));
-        let kinds = kinds.intersect(Scope::equals(Attribute::Subresource, ""));
-        let copied = |filter: &Filter| match has_pod(filter) || self.is_for_cron_jobs() && !filter.kinds.is_unset() {
-            true => filter.scope_for(kinds.clone(), Side::Policy),
-            false => filter.scope(Side::Policy),
-        };
-        rule.matches.scope_with(copied).subtract(rule.excludes.scope_with(copied))
     }
 }

@@ -19,5 +19,6 @@ pub use kind_selector::KindSelector;
 pub use matching::{Filter, Form, Match, Side};
 pub use policy::{CleanupPolicy, Policy};
 pub use rule::{
-    Body, Check, ContextEntry, Foreach, Mutate, Patch, PodSecurity, Rule, Source, Validate, VerifyImage, is_chosen,
+    BUILT_IN_VARIABLES, Body, Check, ContextEntry, Foreach, Mutate, Patch, PodSecurity, Rule, Source, Validate,
+    VerifyImage, is_chosen,
 };

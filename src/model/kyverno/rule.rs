@@ -9,6 +9,9 @@ use crate::scope::{Attribute, Scope};
 use crate::source::Text;
 use crate::yaml::Node;
 
+/// What Kyverno derives from a request for every rule.
+pub const BUILT_IN_VARIABLES: [&str; 4] = ["request", "images", "serviceAccountName", "serviceAccountNamespace"];
+
 #[derive(Clone, Debug)]
 pub struct Rule {
     pub node: Node,

@@ -1,0 +1,475 @@
+//! Puts a rule's matching, exceptions, action and check together into a draft.
+
+use std::cell::{Cell, RefCell};
+
+use super::body::Objection;
+use super::request::pods;
+use super::{POD_KEY, Translator, Variable, written_cel};
+use crate::convert::cel::{Cel, Holds, Loop, Op, Step, camel_case, refuel};
+use crate::convert::draft::{Binding, Draft, Exception, Params, Validation};
+use crate::convert::lanes::{Lane, by_lane, pod_in, resource_rules, subject};
+use crate::convert::matching::{selectors, take_selector};
+use crate::convert::{Decline, Dialect, Job, Part, Translated};
+use crate::kube::{Operation, POD_CONTROLLERS};
+use crate::model::kyverno::{self, Body, Check, KindSelector, Policy, Rule, Side, Validate};
+use crate::model::resources::FailurePolicy;
+use crate::model::{Document, Family, Object};
+use crate::project::Engine;
+use crate::scope::{Attribute, Bag, Scope, Test};
+use crate::source::words::{and_list, code};
+use crate::source::{Span, Text};
+
+/// One rule on its way to CEL.
+struct Assembly<'a> {
+    job: Job<'a>,
+    policy: &'a Policy,
+    rule: &'a Rule,
+    validate: &'a Validate,
+    /// The rule under [`POD_KEY`], if autogen copies it.
+    moved: Option<Rule>,
+    params: RefCell<Option<Params>>,
+}
+
+/// The rule, or one of its copies, in one lane.
+#[derive(Clone)]
+struct Run<'a> {
+    lane: Lane<'a>,
+    /// As exceptions name it.
+    rule: Text,
+    selected: Scope,
+    is_moved: bool,
+    objection: Objection,
+    /// Where its preconditions end in an error, which no exception excuses.
+    errs_first: Cel,
+}
+
+impl<'a> Job<'a> {
+    pub(in crate::convert) fn rule(&self, policy: &'a Policy, index: usize) -> Part {
+        let rule = &policy.rules[index];
+        let span = rule.node.get("name").span;
+        refuel();
+        Part { index: Some(index), span, drafts: self.rule_drafts(policy, rule).map_err(|decline| decline.at(span)) }
+    }
+
+    fn rule_drafts(&self, policy: &'a Policy, rule: &'a Rule) -> Translated<Vec<Draft>> {
+        let declined = |reason: &str, span: Span| Err(Decline::new(reason).at(span));
+        let Body::Validate(validate) = &rule.body else {
+            let key = Rule::BODIES.into_iter().find(|key| rule.node.entry(key).is_some()).unwrap_or_default();
+            return declined("it is no validate rule", rule.node.key_span(key));
+        };
+        let is_vap = self.dialect == Dialect::Vap;
+        if !policy.spec.is_fully_known() || policy.autogen.is_unknown() || self.document.meta.name.as_str().is_none() {
+            return declined(
+                "a template or a kustomization decides a part of its policy: convert what that renders to",
+                Span::EMPTY,
+            );
+        } else if policy.stops_at_first_rule.or_default(false) != Some(false) && policy.rules.len() > 1 {
+            return declined(
+                "under `applyRules: One` it depends on the other rules",
+                policy.spec.key_span("applyRules"),
+            );
+        } else if is_vap && policy.admission.is_default(true).is_no() {
+            return declined(
+                "it runs only in background scans, which the API server does not have",
+                policy.spec.key_span("admission"),
+            );
+        } else if is_vap && policy.namespaced.is_yes() && self.document.meta.namespace.as_str().is_none() {
+            return declined("its Policy names no namespace", self.document.name_span());
+        }
+        let moved = (!policy.autogen.copies(rule).is_empty()).then(|| rule.moved_under(&[POD_KEY]));
+        Assembly { job: *self, policy, rule, validate, moved, params: RefCell::new(None) }.drafts()
+    }
+}
+
+impl<'a> Assembly<'a> {
+    fn translator(&self, lane: &Lane<'a>, is_moved: bool) -> Translator<'a> {
+        let rule = self.moved.as_ref().filter(|_| is_moved).unwrap_or(self.rule);
+        Translator {
+            dialect: self.job.dialect,
+            kyverno: self.job.config.targets.kyverno.map_or(17, |version| version.minor),
+            lane: lane.clone(),
+            is_moved,
+            variables: RefCell::new(rule.context.iter().cloned().map(Variable::Declared).collect()),
+            marks: RefCell::default(),
+            params: self.params.clone(),
+            steps: Cell::new(0),
+        }
+    }
+
+    fn check_of<'r>(&'r self, is_moved: bool) -> (&'r Rule, &'r Check) {
+        let rule = self.moved.as_ref().filter(|_| is_moved).unwrap_or(self.rule);
+        (rule, rule.validate().map_or(&self.validate.check, |validate| &validate.check))
+    }
+
+    fn translate(&self, lane: &Lane<'a>, is_moved: bool) -> Translated<(Objection, Cel)> {
+        let (translator, (rule, check)) = (self.translator(lane, is_moved), self.check_of(is_moved));
+        let tested = translator.conditions(&rule.preconditions)?;
+        let key = Check::KEYS.into_iter().find(|key| self.validate.node.entry(key).is_some()).unwrap_or_default();
+        let body = match check {
+            // Its validations are added as they are written.
+            Check::Cel(..) => Objection { fails: true.into(), rejects: true.into() },
+            _ if tested.holds.is(false) => Objection { fails: false.into(), rejects: false.into() },
+            _ => translator
+                .check(check, &translator.object(), 0)
+                .map_err(|it| it.at(self.validate.node.key_span(key)))?,
+        };
+        self.params.replace(translator.params.take());
+        let fails = tested.holds.and(&body.fails);
+        Ok(match self.policy.failure_policy.is_default(FailurePolicy::Fail).is_yes() {
+            true => (Objection { fails, rejects: tested.errs.or(&tested.holds.and(&body.rejects)) }, tested.errs),
+            false => (Objection { rejects: fails.clone(), fails }, false.into()),
+        })
+    }
+
+    /// The lanes in which the rule applies, and whether Kyverno's install keeps it from any.
+    fn runs(&self, skipped: &Scope) -> Translated<(Vec<Run<'a>>, bool)> {
+        let keeps_version =
+            self.rule.node.any(&mut |node| node.as_str().is_some_and(|text| text.contains("apiVersion")));
+        let name = |name: Option<&str>| Text::from(name.unwrap_or_default());
+        let mut variants = vec![(
+            name(self.rule.name.as_str()),
+            self.rule.selected(),
+            self.rule.matches.kinds().map(|it| it.value.clone()).collect::<Vec<_>>(),
+        )];
+        if self.rule.matches.filters.iter().any(|filter| filter.kinds.is_empty())
+            && self.rule.matches.form != kyverno::Form::All
+        {
+            return Err(Decline::new("it has a filter without kinds").at(self.rule.matches.key_span));
+        }
+        variants.extend(self.policy.autogen.copies(self.rule).iter().map(|copy| {
+            let kinds = copy.kinds.iter().filter(|kind| POD_CONTROLLERS.contains(&kind.as_str()));
+            (
+                name(copy.name.as_deref()),
+                copy.selected(self.rule),
+                kinds.map(|kind| KindSelector::parse(kind)).collect(),
+            )
+        }));
+        let (mut runs, mut is_any_skipped) = (Vec::<Run>::new(), false);
+        for (index, (rule, selected, kinds)) in variants.iter().enumerate() {
+            for lane in kinds.iter().flat_map(|kind| Lane::all_of(kind, self.job.project, keeps_version)) {
+                let is_moved = index > 0
+                    || self.moved.is_some()
+                        && lane.kind == "Pod"
+                        && lane.subresource != "exec"
+                        && lane.schema.field("spec").is_some();
+                let selected = lane.narrow(selected);
+                is_any_skipped |= selected != Scope::Nothing && lane.narrow(skipped) == Scope::Everything;
+                if selected == Scope::Nothing || lane.narrow(skipped) == Scope::Everything {
+                    continue;
+                } else if let Some(earlier) = runs.iter().find(|run| run.lane == lane) {
+                    if earlier.is_moved == is_moved {
+                        continue;
+                    }
+                    return Err(Decline::new(format!("both it and its autogen copy apply to a {}", lane.kind))
+                        .at(self.rule.matches.key_span));
+                }
+                let is_alike = |run: &&Run| run.is_moved && is_moved && run.lane.operation == lane.operation;
+                let (objection, errs_first) = match runs.iter().find(is_alike) {
+                    Some(alike) => (alike.objection.clone(), alike.errs_first.clone()),
+                    None => self.translate(&lane, is_moved)?,
+                };
+                runs.push(Run { lane, rule: rule.clone(), selected, is_moved, objection, errs_first });
+            }
+        }
+        runs.retain(|run| !run.objection.rejects.is(false));
+        Ok((runs, is_any_skipped))
+    }
+
+    fn drafts(&self) -> Translated<Vec<Draft>> {
+        let Job { document, project, config, dialect } = self.job;
+        let is_vap = dialect == Dialect::Vap;
+        let skipped = if is_vap { project.skipped_by(Engine::Kyverno, config) } else { Scope::Nothing };
+        let (runs, is_any_skipped) = self.runs(&skipped)?;
+        if runs.is_empty() && is_any_skipped {
+            return Err(Decline::new("Kyverno's install keeps its kinds from it, so it has no effect at admission")
+                .at(self.rule.matches.key_span));
+        }
+        let own_namespace = document.meta.namespace.as_str().filter(|_| is_vap && self.policy.namespaced.is_yes());
+        let reach = own_namespace
+            .map_or(Scope::Everything, |name| Scope::namespaced().intersect(Scope::equals(Attribute::Namespace, name)));
+        let enforced = self.validate.enforcement.enforced(&self.policy.enforcement);
+        let audit = if self.policy.spec.get("emitWarning").as_bool() == Some(true) {
+            vec!["Audit", "Warn"]
+        } else {
+            vec!["Audit"]
+        };
+        let actions = [(enforced.clone(), vec!["Deny"]), (!enforced, audit)];
+        let bound = |(scope, actions): &(Scope, Vec<&'static str>)| {
+            Some(
+                selectors(scope)?
+                    .into_iter()
+                    .map(|namespaces| Binding { actions: actions.clone(), namespaces })
+                    .collect::<Vec<_>>(),
+            )
+        };
+        // A selector would let every cluster-scoped object through to both actions.
+        let can_select = is_vap && runs.iter().all(|run| run.lane.namespaced == Some(true));
+        let pieces = match actions.iter().map(bound).collect::<Option<Vec<_>>>().filter(|_| can_select) {
+            Some(bindings) => vec![(reach, bindings.concat())],
+            None => actions
+                .map(|(scope, actions)| {
+                    (reach.clone().intersect(scope), vec![Binding { actions, namespaces: Vec::new() }])
+                })
+                .to_vec(),
+        };
+        let draft = |(scope, bindings): (Scope, Vec<Binding>)| {
+            let runs: Vec<Run> = runs.iter().filter(|run| run.lane.narrow(&scope) != Scope::Nothing).cloned().collect();
+            (!runs.is_empty()).then(|| self.draft(&runs, (&scope, &skipped), bindings))
+        };
+        pieces.into_iter().filter_map(draft).collect()
+    }
+
+    fn draft(&self, runs: &[Run<'a>], (reach, skipped): (&Scope, &Scope), bindings: Vec<Binding>) -> Translated<Draft> {
+        let lanes: Vec<Lane> = runs.iter().map(|run| run.lane.clone()).collect();
+        let mut draft = Draft { rule: self.rule.name.as_str().unwrap_or_default().into(), ..Draft::default() };
+        let mut selected: Vec<Scope> = runs
+            .iter()
+            .map(|run| run.selected.clone().intersect(run.lane.narrow(reach)).subtract(run.lane.narrow(skipped)))
+            .collect();
+        draft.shape.namespaces = take_selector(&lanes, &mut selected);
+        (draft.shape.resources, draft.shape.bindings) = (resource_rules(&lanes), bindings);
+        draft.shape.ignores_errors = self.policy.failure_policy.is_default(FailurePolicy::Fail).is_no();
+        let formulas =
+            runs.iter().zip(&selected).map(|(run, scope)| run.lane.formula(scope)).collect::<Translated<Vec<_>>>();
+        let matched = by_lane(&lanes, &formulas.map_err(|decline| decline.at(self.roles_span()))?);
+        let (requester, others): (Vec<&Cel>, Vec<&Cel>) =
+            matched.operands(&Op::And).iter().partition(|it| it.contains(&Cel::path("request.userInfo")));
+        let [requester, others] = [requester, others].map(|parts| Cel::all(parts.into_iter().cloned()));
+        let mut filters = vec![(Text::from("matched"), others), ("requester".into(), requester)];
+        let each = |part: &dyn Fn(&Run) -> Cel| by_lane(&lanes, &runs.iter().map(part).collect::<Vec<_>>());
+        let is_sound_first = each(&|run| !&run.errs_first);
+        let mut guards = Vec::new();
+        for (exception, excuses) in self.exceptions(runs)? {
+            let needs_variables = excuses.contains(&Cel::global("namespaceObject"));
+            match self.job.dialect {
+                Dialect::ValidatingPolicy if !needs_variables => {
+                    let condition = self.resolved(&excuses.and(&is_sound_first), &lanes, false);
+                    draft.shape.exceptions.push(Exception { source: exception.root().clone(), condition });
+                    continue;
+                }
+                _ if is_sound_first.is(true) => filters.push((condition_name(exception, &filters), !excuses)),
+                _ => guards.push(excuses.and(&is_sound_first)),
+            }
+            draft.notes.push(format!(
+                "the exception `{}` is now part of the policy, where nothing makes it expire",
+                exception.written_name()
+            ));
+        }
+        for (name, filter) in filters.into_iter().filter(|(_, filter)| !filter.is(true)) {
+            // In a match condition, `namespaceObject` is always null.
+            match filter.contains(&Cel::global("namespaceObject")) {
+                true => guards.push(!filter),
+                false => draft.shape.conditions.push((name, self.resolved(&filter, &lanes, false))),
+            }
+        }
+        let written = self.policy.webhook_conditions.iter().map(|it| (it.name.as_str(), it.expression.node.as_str()));
+        draft.shape.conditions.extend(written.filter_map(|(name, text)| Some((name?.into(), Cel::source(text?)))));
+        let excused = Cel::one_of(guards);
+        if let Check::Cel(settings, program) = &self.validate.check {
+            let controllers = runs.iter().any(|run| run.is_moved).then_some(&lanes[..]);
+            written_cel::carry_over(&mut draft, (self.rule, settings, program), controllers, self.job.dialect)?;
+            let spared = self.resolved(&excused.or(&each(&|run| !&run.objection.rejects)), &lanes, true);
+            let is_sound = self.resolved(&is_sound_first, &lanes, true);
+            draft
+                .validations
+                .iter_mut()
+                .for_each(|validation| validation.passes = is_sound.and(&spared.or(&validation.passes)));
+        } else {
+            let passes = self.with_existing_violations(runs, &lanes, each(&|run| !&run.objection.rejects))?;
+            let message = self.message(runs, &mut draft.notes).map(|message| self.resolved(&message, &lanes, true));
+            draft.validations.push(Validation {
+                passes: self.resolved(&excused.or(&passes), &lanes, true),
+                message,
+                fields: Vec::new(),
+            });
+            draft.shape.params = self.params.borrow().clone();
+        }
+        let mut guessed: Vec<String> = lanes
+            .iter()
+            .filter(|lane| lane.is_guessed)
+            .map(|lane| format!("{} as {}", lane.kind, code(&lane.plural)))
+            .collect();
+        guessed.dedup();
+        draft.notes.extend((!guessed.is_empty()).then(|| {
+            format!("with no CRD in the project, the rewrite matches {}, and takes each field to have the type that the rule uses it as", and_list(guessed))
+        }));
+        Ok(draft)
+    }
+
+    fn roles_span(&self) -> Span {
+        let mut lists = self.rule.filters().flat_map(|filter| [&filter.roles, &filter.cluster_roles]);
+        lists.find(|list| !list.is_empty()).map_or(self.rule.matches.key_span, |list| list.span)
+    }
+
+    /// Each exception to the rule, with the requests that it excuses.
+    fn exceptions(&self, runs: &[Run<'a>]) -> Translated<Vec<(&'a Document, Cel)>> {
+        let Job { document, project, .. } = self.job;
+        let name = document.written_name();
+        let namespace = self.policy.namespaced.is_yes().then(|| document.meta.namespace.as_str().unwrap_or("default"));
+        let unreadable = |exception: &Document, reason: &str| {
+            Decline::new(format!("of its exception `{}`: {reason}", exception.written_name()))
+        };
+        if let Some(unsure) = project.possible_references(&Family::KyvernoPolicy, name).first() {
+            return Err(unreadable(unsure, "a template decides which policy it is for"));
+        }
+        let mut tested = Vec::new();
+        for source in self.job.companions() {
+            let Object::Exception(exception) = &source.object else { continue };
+            let entries = || exception.entries.iter().filter(|entry| entry.policy_name() == Some((namespace, name)));
+            let is_for = |run: &Run| entries().any(|entry| !entry.names_rule(&run.rule).is_no());
+            if !runs.iter().any(is_for) {
+                continue;
+            } else if !exception.spec.is_fully_known() {
+                return Err(unreadable(source, "a template or a kustomization decides a part of it"));
+            } else if !exception.pod_security.is_empty() && matches!(self.validate.check, Check::PodSecurity(_)) {
+                return Err(unreadable(source, "it waives single controls"));
+            }
+            let in_lane = |run: &Run<'a>| {
+                let matched = if is_for(run) {
+                    run.lane.formula(&run.lane.narrow(&exception.matches.scope(Side::Exception)))?
+                } else {
+                    false.into()
+                };
+                let translator = self.translator(&run.lane, false);
+                let conditions =
+                    if matched.is(false) { None } else { Some(translator.conditions(&exception.conditions)?) };
+                Ok(conditions
+                    .map_or([false.into(), false.into()], |it| [matched.and(&it.holds), matched.and(&it.errs)]))
+            };
+            tested.push((
+                source,
+                runs.iter()
+                    .map(in_lane)
+                    .collect::<Translated<Vec<[Cel; 2]>>>()
+                    .map_err(|it| unreadable(source, &it.reason))?,
+            ));
+        }
+        // Through 1.17, an error in one exception voids them all.
+        let is_strict = self.job.config.targets.kyverno.is_some_and(|version| version.minor >= 18);
+        let is_void = |index: usize| {
+            if is_strict { false.into() } else { Cel::one_of(tested.iter().map(|(_, lanes)| lanes[index][1].clone())) }
+        };
+        let lanes: Vec<Lane> = runs.iter().map(|run| run.lane.clone()).collect();
+        let excused = tested.iter().map(|(source, own)| {
+            let stands: Vec<Cel> =
+                own.iter().enumerate().map(|(index, [holds, _])| !holds.and(&!is_void(index))).collect();
+            (*source, !by_lane(&lanes, &stands))
+        });
+        Ok(excused.filter(|(_, excuses)| !excuses.is(false)).collect())
+    }
+
+    /// Kyverno lets an update by if the old object, taken as a new one, fails too.
+    fn with_existing_violations(&self, runs: &[Run<'a>], lanes: &[Lane], passes: Cel) -> Translated<Cel> {
+        let creation = |run: &Run| {
+            let is_its_creation = |it: &&Run| {
+                (&it.lane.group, &it.lane.kind, it.lane.operation)
+                    == (&run.lane.group, &run.lane.kind, Operation::Create)
+                    && it.lane.subresource.is_empty()
+            };
+            runs.iter().find(is_its_creation).filter(|_| run.lane.operation == Operation::Update)
+        };
+        if !self.rule.allows_existing_violations(self.policy) || runs.iter().all(|run| creation(run).is_none()) {
+            return Ok(passes);
+        }
+        let [pod, old_pod] = pods();
+        let of_old = |cel: &Cel| cel.substitute(&subject(), &Cel::global("oldObject")).substitute(&pod, &old_pod);
+        // Its namespace and name are those of the new one, and it is matched for a requester that no rule names.
+        let was_matched = |run: &Run<'a>| {
+            let Some(created) = creation(run) else { return Ok(Cel::from(run.lane.operation != Operation::Update)) };
+            let anonymous = created.selected.clone().replace(&|test| match test {
+                Test::Is(Attribute::User, _) | Test::Has(Bag::Groups | Bag::Roles | Bag::ClusterRoles, ..) => {
+                    Some(Scope::Nothing)
+                }
+                _ => None,
+            });
+            let known = run.lane.formula(&run.selected)?;
+            Ok(of_old(&run.lane.formula(&anonymous)?).assuming(&[known]))
+        };
+        let is_update = Cel::path("request.operation").equals("UPDATE");
+        let was_matched = by_lane(lanes, &runs.iter().map(was_matched).collect::<Translated<Vec<_>>>()?);
+        let each = |part: &dyn Fn(&Run) -> Cel| !by_lane(lanes, &runs.iter().map(|run| !part(run)).collect::<Vec<_>>());
+        let fails = each(&|run| run.objection.fails.clone());
+        if runs.iter().any(|run| creation(run).is_some_and(|created| created.objection.fails != run.objection.fails)) {
+            let failed = each(&|run| of_old(&creation(run).unwrap_or(run).objection.fails));
+            return Ok(passes.or(&Cel::all([is_update, was_matched, fails, failed])));
+        }
+        // The check is written once, and run on both objects.
+        let current = if lanes.iter().any(|lane| lane.operation == Operation::Delete) {
+            subject()
+        } else {
+            Cel::global("object")
+        };
+        let objects = is_update
+            .choose(Cel::list(["object", "oldObject"].map(Cel::global)), Cel::list([current]))
+            .named("objects");
+        let verdicts = match fails.contains(&subject()) {
+            true => objects
+                .each(Loop::Map, |it| fails.substitute(&pod, &pod_in(it, lanes, None)).substitute(&subject(), it)),
+            false => objects
+                .each(Loop::Map, |it| pod_in(it, lanes, None))
+                .named("pods")
+                .each(Loop::Map, |it| fails.substitute(&pod, it)),
+        };
+        let verdicts = verdicts.named(&if self.policy.rules.len() > 1 {
+            camel_case(&format!("{} fails", runs[0].rule))
+        } else {
+            "fails".to_owned()
+        });
+        let [new, old] = [0, 1].map(|index| verdicts.field(index, Step { is_index: true, ..Step::REQUIRED }));
+        let is_sound = !each(&|run| run.objection.rejects.and(&!&run.objection.fails));
+        Ok((!&new).and(&is_sound).or(&Cel::all([
+            is_update,
+            was_matched,
+            old,
+            if is_sound.is(true) { true.into() } else { new },
+        ])))
+    }
+
+    fn message(&self, runs: &[Run<'a>], notes: &mut Vec<String>) -> Option<Cel> {
+        let run = runs.iter().min_by_key(|run| run.lane.operation != Operation::Create)?;
+        let (translator, (rule, check)) = (self.translator(&run.lane, run.is_moved), self.check_of(run.is_moved));
+        let written = rule.node.at("validate.message").as_str().unwrap_or_default();
+        let message = translator.message(written, check, &translator.object(), 0).unwrap_or_else(|decline| {
+            notes.push(format!("the message keeps its variables as they are written, because {}", decline.reason));
+            self.validate
+                .node
+                .get("message")
+                .as_str()
+                .unwrap_or_default()
+                .split_whitespace()
+                .collect::<Vec<_>>()
+                .join(" ")
+                .into()
+        });
+        self.params.replace(translator.params.take());
+        Some(if message.as_str() == Some("") { format!("The rule {} is not met.", run.rule).into() } else { message })
+    }
+
+    /// Puts CEL in place of what stands for the subject and its Pod. Match conditions can have no variables.
+    fn resolved(&self, cel: &Cel, lanes: &[Lane], has_variables: bool) -> Cel {
+        let named = |cel: Cel, name| if has_variables && *cel.op() == Op::If { cel.named(name) } else { cel };
+        let [object, old] = ["object", "oldObject"].map(Cel::global);
+        let has = |is_delete| lanes.iter().any(|lane| (lane.operation == Operation::Delete) == is_delete);
+        let is_deleted =
+            if has(true) && has(false) { Cel::path("request.operation").equals("DELETE") } else { has(true).into() };
+        let resource = named(is_deleted.choose(&old, object), "resource");
+        let with_pod = |cel: Cel, (pod, (of, names)): (Cel, (&Cel, [&'static str; 2]))| {
+            let spec = pod.field("spec", Step { holds: Holds::Map, ..Step::REQUIRED });
+            let by_spec = cel.substitute(&spec, &named(pod_in(of, lanes, Some("spec")), names[1]));
+            if by_spec.contains(&pod) {
+                cel.substitute(&pod, &named(pod_in(of, lanes, None), names[0]))
+            } else {
+                by_spec
+            }
+        };
+        let places = [(&resource, ["pod", "podSpec"]), (&old, ["oldPod", "oldPodSpec"])];
+        pods().into_iter().zip(places).fold(cel.clone(), with_pod).substitute(&subject(), &resource)
+    }
+}
+
+/// The name of a match condition is a qualified name, and unique in its policy.
+fn condition_name(exception: &Document, taken: &[(Text, Cel)]) -> Text {
+    let name = format!("except-{}", exception.written_name());
+    let name = name[..name.floor_char_boundary(58)].trim_end_matches(['-', '.']);
+    if taken.iter().any(|(other, _)| other == name) { format!("{name}-{}", taken.len()).into() } else { name.into() }
+}

@@ -1,0 +1,96 @@
+//! Translation of policies to CEL. It shares the parsers and `scope` with `eval`, and nothing else that decides a
+//! verdict, so that comparing the two proves something.
+
+pub mod cel;
+mod draft;
+mod emit;
+mod kyverno;
+mod lanes;
+mod matching;
+mod text;
+mod value;
+
+pub use draft::Draft;
+pub use emit::documents;
+
+use crate::config::Config;
+use crate::model::{Document, Object};
+use crate::project::View;
+use crate::source::{Span, is_test_material};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Dialect {
+    Vap,
+    ValidatingPolicy,
+}
+
+impl Dialect {
+    pub fn kind(self) -> &'static str {
+        match self {
+            Dialect::Vap => "ValidatingAdmissionPolicy",
+            Dialect::ValidatingPolicy => "ValidatingPolicy",
+        }
+    }
+}
+
+/// Why something can't be carried over.
+#[derive(Clone, Debug)]
+pub struct Decline {
+    /// Ends the sentence "it is not converted, because …".
+    pub reason: String,
+    /// The construct, in the policy's file.
+    pub span: Span,
+}
+
+pub type Translated<T> = Result<T, Decline>;
+
+impl Decline {
+    pub fn new(reason: impl Into<String>) -> Decline {
+        Decline { reason: reason.into(), span: Span::EMPTY }
+    }
+
+    /// Points at a place, unless a more exact one is known already.
+    pub fn at(self, span: Span) -> Decline {
+        Decline { span: if self.span == Span::EMPTY { span } else { self.span }, ..self }
+    }
+}
+
+/// A policy, and what its translation may look at.
+#[derive(Clone, Copy)]
+pub struct Job<'a> {
+    pub document: &'a Document,
+    pub project: &'a View<'a>,
+    pub config: &'a Config,
+    pub dialect: Dialect,
+}
+
+/// A rule, or a whole policy that has no rules, with what became of it.
+pub struct Part {
+    /// Its place among the policy's rules.
+    pub index: Option<usize>,
+    pub span: Span,
+    /// One for each action that it has somewhere. None for a rule that can never fail.
+    pub drafts: Translated<Vec<Draft>>,
+}
+
+impl<'a> Job<'a> {
+    /// The other documents that have a say in the policy's verdicts: its exceptions.
+    pub fn companions(&self) -> Vec<&'a Document> {
+        let symbol = self.document.definition();
+        let all =
+            symbol.iter().flat_map(|symbol| self.project.references(&symbol.family, self.document.written_name()));
+        all.filter(|document| {
+            !is_test_material(document.file.path(), self.project.root())
+                || document.file.path() == self.document.file.path()
+        })
+        .collect()
+    }
+
+    /// Empty for a document that is not converted to this dialect.
+    pub fn parts(&self) -> Vec<Part> {
+        match &self.document.object {
+            Object::KyvernoPolicy(policy) => (0..policy.rules.len()).map(|index| self.rule(policy, index)).collect(),
+            _ => Vec::new(),
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! From policy files to rewrites that have been compared with their originals.
+
+mod policy;
+mod remainder;
+mod verification;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+pub use verification::{SIDES, compare_with};
+
+use crate::analysis::{self, Options};
+use crate::apply::{Resource, loading_options, stops_loading};
+use crate::checks::{self, Settings};
+use crate::convert::{Dialect, Job};
+use crate::model::Document;
+use crate::project::{Manifest, View};
+use crate::source::{Files, Finding, Severity, is_test_material};
+
+/// What became of one policy.
+#[derive(Debug, Default)]
+pub struct Rewrite {
+    pub name: String,
+    /// The new documents, and then what is left of the policy. Empty if nothing was converted.
+    pub yaml: String,
+    /// How many of its rules were carried over, and how many were not.
+    pub converted: usize,
+    pub declined: usize,
+    /// On how many requests the two were compared.
+    pub requests: usize,
+    /// An error for each rule that was declined, and advice for what a reviewer should know.
+    pub remarks: Vec<Finding>,
+}
+
+/// What a policy's rewrite may look at.
+#[derive(Clone, Copy)]
+pub struct Bench<'a> {
+    pub job: Job<'a>,
+    pub settings: &'a Settings,
+    /// Compared on, besides the generated requests. They are in the cluster too.
+    pub resources: &'a [Resource],
+}
+
+/// Exceptions, CRDs and Kyverno's settings come from anywhere in a policy's project.
+pub fn convert(
+    files: &dyn Files,
+    paths: &[PathBuf],
+    options: &Options,
+    dialect: Dialect,
+    resources: &[Resource],
+) -> Result<Vec<Rewrite>, analysis::Error> {
+    let is_wanted = |file: &Path| paths.iter().any(|path| file.starts_with(path) && !is_test_material(file, path));
+    let mut rewrites = Vec::new();
+    for mut workspace in analysis::load(files, paths, &loading_options(options))? {
+        if let Some((path, error)) = workspace.unreadable.iter().find(|(path, _)| is_wanted(path)).cloned() {
+            return Err(analysis::Error::Read { path, error });
+        }
+        workspace.manifests.retain(|manifest| is_wanted(manifest.path()));
+        let settings = &*workspace.settings;
+        rewrites.extend(workspace.work_on(
+            files,
+            |project, manifest, documents| {
+                checks::check_file(project, manifest, documents, settings);
+                documents
+                    .iter()
+                    .for_each(|document| drop(Job { document, project, config: &settings.config, dialect }.parts()));
+            },
+            |project, manifest, documents| in_file(project, (manifest, documents), (settings, dialect, resources)),
+        ));
+    }
+    Ok(rewrites.into_iter().flatten().collect())
+}
+
+pub fn in_file<'a>(
+    project: &'a View<'a>,
+    (manifest, documents): (&'a Manifest, &'a [Arc<Document>]),
+    (settings, dialect, resources): (&'a Settings, Dialect, &'a [Resource]),
+) -> Vec<Rewrite> {
+    let mut refusals: Vec<Finding> =
+        checks::check_file(project, manifest, documents, settings).findings.into_iter().filter(stops_loading).collect();
+    let mut rewrites = Vec::new();
+    for patched in documents.iter().filter(|document| !document.partial) {
+        // What a kustomization does to the metadata, it does to the rewrite as well.
+        let as_written = manifest.parsed().documents.iter().find(|it| it.root().span == patched.root().span);
+        let document = as_written.filter(|_| patched.root().get("spec").is_fully_known()).unwrap_or(patched);
+        let own: Vec<Finding> = refusals.extract_if(.., |it| document.root().span.contains(it.location.span)).collect();
+        let job = Job { document, project, config: &settings.config, dialect };
+        match job.parts() {
+            parts if parts.is_empty() => {}
+            parts if own.is_empty() => rewrites.push(Bench { job, settings, resources }.rewrite(parts)),
+            parts => rewrites.push(Rewrite { declined: parts.len(), remarks: own, ..Rewrite::default() }),
+        }
+    }
+    // What can't be read may hold a policy.
+    refusals.iter_mut().for_each(|refusal| refusal.severity = Severity::Error);
+    rewrites.extend((!refusals.is_empty()).then(|| Rewrite { declined: 1, remarks: refusals, ..Rewrite::default() }));
+    rewrites
+}
