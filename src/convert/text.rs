@@ -87,7 +87,9 @@ fn as_regex(parts: &[Cel], computed_are_globs: bool) -> Cel {
             concat([r"\Q".into(), inner, r"\E".into()])
         }
     };
-    concat(std::iter::once("(?s)^".into()).chain(parts.iter().map(part)).chain(["$".into()]))
+    let whole = concat(std::iter::once("(?s)^".into()).chain(parts.iter().map(part)).chain(["$".into()]));
+    // A glob's own dots are escaped, and its stars never are.
+    whole.as_str().map_or(whole.clone(), |regex| regex.strip_suffix(".*$").unwrap_or(regex).replace("^.*", "").into())
 }
 
 /// `None` stands for equality.

@@ -21,6 +21,20 @@ static KYVERNO_1_19: Table = Table::new(Cow::Borrowed(include_str!("schemas/kyve
 /// Written by hand: the request, a Terraform plan, Gatekeeper's kinds and the API server's own files.
 static CONTEXT: Table = Table::new(Cow::Borrowed(include_str!("schemas/context.txt")));
 
+/// Fields that the API server demands or defaults without its schema saying so, each with one that stands beside it.
+const FILLED_IN: [(&str, &str); 10] = [
+    ("image", "terminationMessagePath"),
+    ("imagePullPolicy", "terminationMessagePath"),
+    ("dnsPolicy", "containers"),
+    ("restartPolicy", "containers"),
+    ("securityContext", "containers"),
+    ("template", "minReadySeconds"),
+    ("replicas", "minReadySeconds"),
+    ("type", "clusterIP"),
+    ("type", "stringData"),
+    ("reclaimPolicy", "provisioner"),
+];
+
 static METADATA: LazyLock<Schema> =
     LazyLock::new(|| Schema::built_in("Pod").and_then(|pod| pod.child("metadata")).unwrap_or(Schema::any()));
 
@@ -199,9 +213,9 @@ impl<'a> Schema<'a> {
     /// Whether every object that reaches validating admission has one of its fields.
     pub fn always_has(self, field: Field) -> bool {
         // Go writes a struct even when it is empty, and the schema gives those a default.
-        let is_struct =
-            field.defaulted && std::ptr::eq(self.line().0, &KUBERNETES) && matches!(field.schema.kind(), Type::Object);
-        field.required || is_struct || field.name == "image" && self.is_container()
+        let is_struct = field.defaulted && matches!(field.schema.kind(), Type::Object);
+        let is_filled_in = |(name, sibling): &(&str, &str)| field.name == *name && self.field(sibling).is_some();
+        field.required || std::ptr::eq(self.line().0, &KUBERNETES) && (is_struct || FILLED_IN.iter().any(is_filled_in))
     }
 
     /// Whether Go writes one of its fields as null when that is not set.

@@ -80,14 +80,24 @@ pub fn in_file<'a>(
         checks::check_file(project, manifest, documents, settings).findings.into_iter().filter(stops_loading).collect();
     let mut rewrites = Vec::new();
     for patched in documents.iter().filter(|document| !document.partial) {
-        // What a kustomization does to the metadata, it does to the rewrite as well.
         let as_written = manifest.parsed().documents.iter().find(|it| it.root().span == patched.root().span);
-        let document = as_written.filter(|_| patched.root().get("spec").is_fully_known()).unwrap_or(patched);
+        let document = as_written.unwrap_or(patched);
         let own: Vec<Finding> = refusals.extract_if(.., |it| document.root().span.contains(it.location.span)).collect();
         let job = Job { document, project, config: &settings.config, dialect };
         match job.parts() {
             parts if parts.is_empty() => {}
-            parts if own.is_empty() => rewrites.push(Bench { job, settings, resources }.rewrite(parts)),
+            parts if own.is_empty() => {
+                let rewrite = rewrites.push_mut(Bench { job, settings, resources }.rewrite(parts));
+                if rewrite.converted > 0 && !patched.root().get("spec").is_fully_known() {
+                    let message =
+                        "a kustomization patches this policy, and its patch will not apply to the rewrite".to_owned();
+                    let remark =
+                        Finding::new("note", Severity::Warning, document.locate(document.name_span()), message);
+                    rewrite.remarks.push_mut(remark).help(
+                        "convert each overlay's policy as it is deployed: `kustomize build DIR | admitlint convert -`",
+                    );
+                }
+            }
             parts => rewrites.push(Rewrite { declined: parts.len(), remarks: own, ..Rewrite::default() }),
         }
     }

@@ -3,7 +3,7 @@
 use super::verification::Verified;
 use super::{Bench, Rewrite, remainder};
 use crate::checks::digest;
-use crate::convert::{self, Decline, Draft, Part};
+use crate::convert::{self, Decline, Dialect, Draft, Part};
 use crate::source::{Finding, Severity, Span};
 use crate::yaml::to_yaml;
 
@@ -118,8 +118,11 @@ impl Bench<'_> {
             .meta
             .namespace
             .as_str()
-            .filter(|_| document.header.kind == "Policy" && self.job.dialect == convert::Dialect::Vap);
-        valid_name(&namespace.into_iter().chain([document.written_name()]).collect::<Vec<_>>().join("-"))
+            .filter(|_| document.header.kind == "Policy" && self.job.dialect == Dialect::Vap);
+        valid_name(
+            &namespace.into_iter().chain([document.written_name()]).collect::<Vec<_>>().join("-"),
+            self.job.dialect,
+        )
     }
 
     fn name(&self, draft: &Draft, group: &Group, all: &[Group]) -> String {
@@ -128,18 +131,22 @@ impl Bench<'_> {
         let action = draft.shape.bindings.first().and_then(|it| it.actions.first()).filter(|_| group.drafts.len() > 1);
         let base = self.base_name();
         let rule = rule.map(|rule| rule.strip_prefix(&base).unwrap_or(rule)).filter(|rule| !rule.is_empty());
-        valid_name(&[Some(base.as_str()), rule, action.copied()].into_iter().flatten().collect::<Vec<_>>().join("-"))
+        valid_name(
+            &[Some(base.as_str()), rule, action.copied()].into_iter().flatten().collect::<Vec<_>>().join("-"),
+            self.job.dialect,
+        )
     }
 }
 
 /// A name that is cut short ends in a hash, which keeps it apart from others.
-fn valid_name(text: &str) -> String {
-    const MAX_BYTES: usize = 63;
+fn valid_name(text: &str, dialect: Dialect) -> String {
+    // A binding adds to its policy's name, and Kyverno puts names into labels.
+    let most = if dialect == Dialect::Vap { 240 } else { 63 };
     let lowercase = text.to_ascii_lowercase();
     let words = lowercase.split(|it: char| !it.is_ascii_alphanumeric() && it != '.').map(|word| word.trim_matches('.'));
     let name = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-");
-    match name.len() > MAX_BYTES {
-        true => format!("{}-{}", name[..MAX_BYTES - 7].trim_end_matches(['-', '.']), &digest([name.as_str()])[..6]),
+    match name.len() > most {
+        true => format!("{}-{}", name[..most - 7].trim_end_matches(['-', '.']), &digest([name.as_str()])[..6]),
         false => name,
     }
 }

@@ -60,7 +60,7 @@ impl Bench<'_> {
 
     fn cluster(&self) -> Cluster {
         let (project, config) = (self.job.project, &self.settings.config);
-        let mut cluster = Cluster::new(Semantics::Cluster, config.targets, self.settings.midnight());
+        let mut cluster = Cluster::new(Semantics::Cluster, config.targets, self.settings.now());
         cluster.skipped_by_kyverno = project.skipped_by(Engine::Kyverno, config);
         cluster.skipped_by_gatekeeper = project.skipped_by(Engine::Gatekeeper, config);
         if let Object::KyvernoPolicy(policy) = &self.job.document.object {

@@ -110,7 +110,9 @@ fn called(name: &str, parts: &[Cel]) -> Option<Cel> {
         ("upperAscii", [Op::Str(text)]) => text.to_ascii_uppercase().to_string().into(),
         ("lowerAscii", [Op::Str(text)]) => text.to_ascii_lowercase().to_string().into(),
         ("isQuantity", [Op::Str(text)]) => Quantity::parse(text).is_some().into(),
-        ("string", [Op::Str(_) | Op::Call("string")]) | ("double", [Op::Double(_)]) => parts[0].clone(),
+        ("string", [Op::Str(_) | Op::Call("string")]) | ("double", [Op::Double(_) | Op::Call("double")]) => {
+            parts[0].clone()
+        }
         ("string", [Op::Int(number)]) => number.to_string().into(),
         ("string", [Op::Bool(truth)]) => truth.to_string().into(),
         ("double", [Op::Int(number)]) => (*number as f64).into(),

@@ -84,7 +84,7 @@ pub enum Loop {
     Filter,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug)]
 pub struct Step {
     pub is_optional: bool,
     /// The key of a map or the index of a list, as opposed to a field of an object.
@@ -103,6 +103,13 @@ pub enum Holds {
     List,
     Map,
     Anything,
+}
+
+/// The rest says only how to spell it.
+impl PartialEq for Step {
+    fn eq(&self, other: &Step) -> bool {
+        self.is_optional == other.is_optional
+    }
 }
 
 impl Step {

@@ -90,7 +90,7 @@ impl Printer {
             }
             (Op::If, [condition, then, otherwise]) => {
                 let [condition, then] = [condition, then].map(|part| self.operand(part, Binding::Or, indent));
-                let least = if *otherwise.op() == Op::If && indent.is_some() { Binding::Choice } else { Binding::Or };
+                let least = if *otherwise.op() == Op::If { Binding::Choice } else { Binding::Or };
                 let otherwise = if least == Binding::Choice {
                     self.node(otherwise, indent).0
                 } else {
@@ -240,8 +240,9 @@ impl Printer {
                 word.strip_suffix('s').filter(|stem| stem.len() > 2 && !stem.ends_with('s')).unwrap_or(word).to_owned()
             }
         };
-        let singular = Some(super::camel_case(&singular))
-            .filter(|it| it.len() <= 12 && !it.starts_with("the") && !matches!(it.as_str(), "add" | "drop"));
+        let singular = Some(super::camel_case(&singular)).filter(|it| {
+            it.len() <= 12 && !it.starts_with("the") && !matches!(it.as_str(), "add" | "drop" | "all" | "any")
+        });
         let short = singular.as_ref().map(|name| name[..1].to_owned());
         let names = singular
             .into_iter()

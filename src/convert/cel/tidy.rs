@@ -11,6 +11,7 @@ fn shortened(cel: &Cel) -> Cel {
     let step = match cel.op() {
         Op::And | Op::Or => without_guard(&cel).or_else(|| with_joined_loops(&cel)),
         Op::Loop(Loop::All | Loop::Exists, _) => without_loop(&cel),
+        Op::Add => with_one_sum(&cel),
         _ => None,
     };
     step.filter(|step| *step != cel).map_or(cel, |step| shortened(&step))
@@ -133,11 +134,7 @@ fn with_joined_loops(junction: &Cel) -> Option<Cel> {
         is_list(one) && is_list(other) && one.parts()[1] == other.parts()[1]
     }) {
         Some(group) => {
-            let mut ranges: Vec<Cel> = group.iter().flat_map(|it| it.parts()[0].operands(&Op::Add)).cloned().collect();
-            ranges.sort_by_key(|range| range.last_key().map(str::len));
-            let hidden =
-                ranges.iter().map(|range| if *range.op() == Op::Dyn { range.clone() } else { range.wrapped(Op::Dyn) });
-            let joined = Cel::new(Op::Add, hidden).looped(kind, &variable, &group[0].body_with(&variable));
+            let joined = joined_ranges(group.iter().copied()).looped(kind, &variable, &group[0].body_with(&variable));
             (group, joined)
         }
         None => {
@@ -149,6 +146,33 @@ fn with_joined_loops(junction: &Cel) -> Option<Cel> {
     };
     let kept = junction.parts().iter().filter(|part| !group[1..].contains(part));
     Some(Cel::new(junction.op().clone(), kept.map(|part| if part == group[0] { joined.clone() } else { part.clone() })))
+}
+
+/// One sum over joined lists, in place of the same sum over each.
+fn with_one_sum(total: &Cel) -> Option<Cel> {
+    let summed = |part: &Cel| match part.view() {
+        (Op::Method("sum"), [list])
+            if matches!(list.op(), Op::Loop(Loop::Map, _)) && *list.parts()[0].op() != Op::Keys =>
+        {
+            Some(list.clone())
+        }
+        _ => None,
+    };
+    let lists: Vec<Cel> = total.parts().iter().map(summed).collect::<Option<_>>()?;
+    let (first, variable) = (lists.first()?, Cel::fresh_variable());
+    let joined =
+        || joined_ranges(lists.iter()).looped(Loop::Map, &variable, &first.body_with(&variable)).method("sum", []);
+    lists.iter().all(|list| list.parts()[1] == first.parts()[1]).then(joined)
+}
+
+/// Lists of different types can be joined only where the checker does not see them.
+fn joined_ranges<'c>(loops: impl Iterator<Item = &'c Cel>) -> Cel {
+    let mut ranges: Vec<&Cel> = loops.flat_map(|it| it.parts()[0].operands(&Op::Add)).collect();
+    ranges.sort_by_key(|range| range.last_key().map(str::len));
+    Cel::new(
+        Op::Add,
+        ranges.into_iter().map(|range| if *range.op() == Op::Dyn { range.clone() } else { range.wrapped(Op::Dyn) }),
+    )
 }
 
 /// A search for a few known keys is a test of each, and a search for one item is `in`.
@@ -194,12 +218,22 @@ fn with_lists(cel: &Cel) -> Cel {
         let Some((subject, value)) = own else { return Some(part.clone()) };
         let is_alike =
             |(other, it): &&(Cel, Cel)| other == subject && it.as_str().is_some() == value.as_str().is_some();
-        let values: Vec<&Cel> = tests.iter().flatten().filter(is_alike).map(|(_, value)| value).collect();
+        let mut values: Vec<&Cel> = tests.iter().flatten().filter(is_alike).map(|(_, value)| value).collect();
+        values.sort_by_key(|value| value.as_str() == Some("*"));
         let listed = subject.with(Op::In, Cel::list(values.iter().copied()));
         match values[..] {
             [_] => Some(part.clone()),
             _ => (values[0] == value).then(|| if is_and { !listed } else { listed }),
         }
     });
-    Cel::new(cel.op().clone(), merged)
+    // A reader looks for a guard before what it guards.
+    let mut parts: Vec<Cel> = merged.collect();
+    for index in 1..parts.len() {
+        let guard = if is_and { parts[index].clone() } else { !&parts[index] };
+        let path = guard.parts().first().filter(|_| *guard.op() == Op::Present);
+        if let Some(first) = path.and_then(|path| parts[..index].iter().position(|earlier| earlier.contains(path))) {
+            parts[first..=index].rotate_right(1);
+        }
+    }
+    Cel::new(cel.op().clone(), parts)
 }

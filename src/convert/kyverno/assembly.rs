@@ -393,6 +393,9 @@ impl<'a> Assembly<'a> {
             let failed = each(&|run| of_old(&creation(run).unwrap_or(run).objection.fails));
             return Ok(passes.or(&Cel::all([is_update, was_matched, fails, failed])));
         }
+        if !fails.contains(&subject()) && !fails.contains(&pod) {
+            return Ok(passes.or(&Cel::all([is_update, was_matched, fails])));
+        }
         // The check is written once, and run on both objects.
         let current = if lanes.iter().any(|lane| lane.operation == Operation::Delete) {
             subject()

@@ -39,7 +39,11 @@ impl<'a> Translator<'a> {
 
     pub(super) fn condition(&self, condition: &Condition) -> Translated<Tested> {
         let operator = condition.operator.known().ok_or_else(|| Decline::new("it has no operator"))?.value;
-        let (key, value) = (self.substituted(&condition.key)?, self.substituted(&condition.value)?);
+        let (mut key, mut value) = (self.substituted(&condition.key)?, self.substituted(&condition.value)?);
+        if [&key, &value].iter().all(|side| side.0.iter().filter(|(_, it)| matches!(it, Value::Scalar(_))).count() > 1)
+        {
+            (key, value) = (key.with_one_string()?, value.with_one_string()?);
+        }
         let holds = key.holds(|key| {
             value.holds(|value| match key {
                 _ if key.is_nothing() => Ok(false.into()),
@@ -59,9 +63,14 @@ fn holds<'a>(operator: Operator, key: &Value<'a>, value: &Value<'a>) -> Translat
             let is_duration = matches!(operator, Operator::DurationOrdered(_));
             scalars.map_or(Ok(false.into()), |(key, value)| ordering(order, &key, &value, is_duration))
         }
-        (_, Value::List(keys), _) => list_membership(operator, keys, value),
-        (_, Value::Scalar(key), _) => Ok(is_member(operator, key, value)?
-            .map_or(false.into(), |is_in| if operator.is_negative() { !is_in } else { is_in })),
+        (_, Value::List(keys), _) => Ok(list_membership(operator, keys, value)?.and(&is_set(value))),
+        (_, Value::Scalar(key), _) => {
+            let is_in = is_member(operator, key, value)?;
+            Ok(is_in.map_or(
+                false.into(),
+                |is_in| if operator.is_negative() { (!is_in).and(&is_set(value)) } else { is_in },
+            ))
+        }
         _ => Ok(false.into()),
     }
 }
@@ -214,6 +223,16 @@ fn is_legacy(operator: Operator) -> bool {
 fn in_range(key: &Scalar, (low, high): (&str, &str)) -> Cel {
     let bound = |order, limit| as_quantities(Some(order), key, &Scalar::text(limit));
     if key.sort == Sort::Bool { false.into() } else { bound(Order::AtLeast, low).and(&bound(Order::AtMost, high)) }
+}
+
+/// A setting that is other JSON than a list makes a condition false either way round.
+fn is_set(value: &Value) -> Cel {
+    match value {
+        Value::Scalar(text) if text.wild == Wild::Any => {
+            !fits_regex(&text.cel, r#"^\s*(".*"|-?\d+(\.\d+)?|true|false)\s*$"#)
+        }
+        _ => true.into(),
+    }
 }
 
 /// A string as a set.

@@ -13,7 +13,7 @@ use crate::model::kyverno::{BUILT_IN_VARIABLES, ContextEntry, Source};
 use crate::yaml::Node;
 
 /// With a number between them, these make a mark, which is a word in JMESPath and in patterns alike.
-const MARK: [&str; 2] = ["Variable_", "_End"];
+pub(super) const MARK: [&str; 2] = ["Variable_", "_End"];
 
 impl<'a> Translator<'a> {
     /// Runs `body` with further variables in reach.

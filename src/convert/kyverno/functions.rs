@@ -22,6 +22,12 @@ impl<'a> Translator<'a> {
         }
         let arguments =
             arguments.iter().map(|argument| self.lenient(argument, current)).collect::<Translated<Vec<_>>>()?;
+        let is_arithmetic = matches!(name, "add" | "subtract" | "multiply" | "divide");
+        let arguments = if is_arithmetic {
+            arguments.iter().map(Cases::with_one_string).collect::<Translated<_>>()?
+        } else {
+            arguments
+        };
         self.in_each_case(name, &arguments, &[])
     }
 
@@ -74,7 +80,7 @@ impl<'a> Translator<'a> {
                 self.field(first, &key.cel)?.missing_as(Value::Null)
             }
             ("merge", [Value::Object(map), Value::Record(fields)])
-                if fields.iter().all(|(_, it)| it.when(|it| it.is_nothing()).is(true)) =>
+                if fields.iter().flat_map(|(_, it)| &it.0).all(|(_, it)| is_blank(it, map)) =>
             {
                 Value::Object(Object { blanked: fields.iter().map(|(key, _)| key.clone()).collect(), ..map.clone() })
                     .into()
@@ -221,6 +227,14 @@ pub(super) fn json_strings<'a>(text: &Scalar) -> Sequence<'a> {
     Sequence::over(&quoted, |item| {
         Scalar { cel: item.method("replace", ["\"".into(), "".into()]), is_filled: false, ..text.clone() }.into()
     })
+}
+
+/// Null, or as `{key: null}` is read, the map's own entry `null`.
+fn is_blank(value: &Value, map: &Object) -> bool {
+    value.is_nothing()
+        || value.as_scalar().is_some_and(|it| {
+            it.cel.last_key() == Some("null") && map.cel.any(&mut |part| Some(part) == it.cel.parts().first())
+        })
 }
 
 fn unknown(name: &str) -> Decline {

@@ -1,6 +1,7 @@
 //! Patterns, with the order in which Kyverno weighs their anchors.
 
 use super::Translator;
+use super::context::MARK;
 use super::query::equal;
 use crate::convert::cel::{Cel, Loop};
 use crate::convert::text::{DURATION, as_duration, as_quantities, fits, fits_glob, fits_regex};
@@ -207,6 +208,12 @@ impl<'a> Translator<'a> {
         };
         let bound = |order, limit| with(limit, &|limit| Ok(compared(Some(order), value, limit)));
         match term {
+            // Only a string is equal to a word, so what has no schema need not be made one.
+            Term::Is(word)
+                if let Some(scalar) = value.as_scalar().filter(|it| it.sort == Sort::Loose && is_word(word)) =>
+            {
+                Ok(scalar.cel.equals(word))
+            }
             Term::Is(wanted) => with(wanted, &|wanted| Ok(equals(value, wanted)?.unwrap_or(false.into()))),
             Term::IsNot(unwanted) => {
                 with(unwanted, &|unwanted| Ok(equals(value, unwanted)?.map_or(false.into(), |it| !it)))
@@ -216,6 +223,13 @@ impl<'a> Translator<'a> {
             Term::Outside(low, high) => Ok(bound(Order::Less, low)?.or(&bound(Order::Greater, high)?)),
         }
     }
+}
+
+fn is_word(text: &str) -> bool {
+    text.starts_with(|it: char| it.is_ascii_alphabetic())
+        && !Glob::has_wildcard(text)
+        && !text.contains(MARK[0])
+        && text.parse::<bool>().is_err()
 }
 
 fn is_measure(scalar: &Scalar) -> bool {

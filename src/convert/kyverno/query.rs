@@ -56,7 +56,7 @@ impl<'a> Translator<'a> {
             }
             Query::Flatten(inner) => forgiving(self.walk(inner, current)?, |value| {
                 let Some(list) = value.as_list() else { return Ok(Value::Null.into()) };
-                let mut members = |item: &Value<'a>| flattened(item.compared());
+                let mut members = |item: &Value<'a>| flattened(item.list_or_itself());
                 Ok(list.flat_map(&mut members)?.into())
             }),
             Query::Values(inner) => {

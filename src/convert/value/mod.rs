@@ -8,7 +8,8 @@ pub use sequence::{Item, Sequence};
 
 use super::cel::{Cel, Op};
 use super::{Decline, Translated};
-use crate::kube::{Schema, Type};
+use crate::kube::{Quantity, Schema, Type};
+use crate::lang::Glob;
 use crate::source::Text;
 
 /// The conditions exclude one another, and one of them always holds.
@@ -185,6 +186,33 @@ impl<'a> Cases<'a> {
         cases
     }
 
+    /// With its strings as one case, which reads better where each would be paired with the cases of another value.
+    pub fn with_one_string(&self) -> Translated<Cases<'a>> {
+        let string = |value: &Value| {
+            if let Value::Scalar(text) = value
+                && text.is_string()
+            {
+                Some(text.clone())
+            } else {
+                None
+            }
+        };
+        let (strings, mut others): (Vec<_>, Vec<_>) =
+            self.0.iter().cloned().partition(|(_, value)| string(value).is_some());
+        let Some(first) = strings.first().and_then(|(_, value)| string(value)).filter(|_| strings.len() > 1) else {
+            return Ok(self.clone());
+        };
+        let is_plain =
+            |text: &str| !Glob::has_wildcard(text) && (first.sort == Sort::Text || Quantity::parse(text).is_some());
+        if !strings[1..].iter().all(|(_, value)| string(value).is_some_and(|it| it.cel.as_str().is_some_and(is_plain)))
+        {
+            return Ok(self.clone());
+        }
+        let strings = Cases(strings);
+        others.insert(0, (strings.when(|_| true), Scalar { cel: strings.select(Value::cel)?, ..first }.into()));
+        Ok(Cases(others))
+    }
+
     /// One expression for all cases. Where it would be an error, it is that of the last case.
     pub fn select(&self, mut cel: impl FnMut(&Value<'a>) -> Translated<Cel>) -> Translated<Cel> {
         let mut valued = self.0.iter().rev().filter(|(_, value)| !matches!(value, Value::Error));
@@ -253,17 +281,25 @@ impl<'a> Value<'a> {
         }
     }
 
-    /// Where the policy compares it. What has no schema is then taken for a scalar, or for either under a plural key.
-    pub fn compared(&self) -> Cases<'a> {
-        let (Some(Object { cel, .. }), Some(list)) = (self.untyped(), self.as_list()) else {
-            return self.clone().into();
+    /// What has no schema may be a list if it stands under a plural key, and is else taken not to be one.
+    pub fn list_or_itself(&self) -> Cases<'a> {
+        let is_plural = |cel: &Cel| {
+            let key = if let (Op::Field(_), [_, key]) = cel.view() { key.as_str() } else { None };
+            key.and_then(|key| key.strip_suffix('s'))
+                .is_some_and(|stem| !stem.ends_with(['s', 'u']) && stem != "replica")
         };
-        let key = cel.last_key().unwrap_or_default();
-        let loose = Scalar::loose(cel);
-        match key.strip_suffix('s').is_some_and(|stem| !stem.ends_with(['s', 'u'])) {
-            true => Cases::either(&Cel::call("type", [cel.clone()]).equals(Cel::global("list")), list, loose),
-            false => loose.into(),
+        match (self.untyped(), self.as_list()) {
+            (Some(Object { cel, .. }), Some(list)) if is_plural(cel) => {
+                Cases::either(&Cel::call("type", [cel.clone()]).equals(Cel::global("list")), list, self.clone())
+            }
+            _ => self.clone().into(),
         }
+    }
+
+    /// Where the policy compares it. What has no schema and is no list is then taken for a scalar.
+    pub fn compared(&self) -> Cases<'a> {
+        let scalar = |(when, value): (Cel, Value<'a>)| (when, value.as_scalar().map_or(value, Value::Scalar));
+        Cases(self.list_or_itself().0.into_iter().map(scalar).collect())
     }
 
     pub fn as_scalar(&self) -> Option<Scalar> {

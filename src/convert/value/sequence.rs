@@ -122,11 +122,8 @@ impl<'a> Sequence<'a> {
                 let values = body.0.iter().filter_map(|it| {
                     if let Item::One(when, value) = it { Some((when.clone(), value.clone())) } else { None }
                 });
-                Ok(range.looped(Loop::Filter, variable, &kept).looped(
-                    Loop::Map,
-                    variable,
-                    &Cases(values.collect()).select(Value::cel)?,
-                ))
+                let list = if kept.is(true) { range.clone() } else { range.looped(Loop::Filter, variable, &kept) };
+                Ok(list.looped(Loop::Map, variable, &Cases(values.collect()).select(Value::cel)?))
             }
         };
         bounded(Cel::new(
