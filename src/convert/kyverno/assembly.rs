@@ -3,6 +3,7 @@
 use std::cell::{Cell, RefCell};
 
 use super::body::Objection;
+use super::pod_security::{self, Waiver};
 use super::request::pods;
 use super::{POD_KEY, Translator, Variable, written_cel};
 use crate::convert::cel::{Cel, Holds, Loop, Op, Step, camel_case, refuel};
@@ -18,6 +19,7 @@ use crate::project::Engine;
 use crate::scope::{Attribute, Bag, Scope, Test};
 use crate::source::words::{and_list, code};
 use crate::source::{Span, Text};
+use crate::yaml::Node;
 
 /// One rule on its way to CEL.
 struct Assembly<'a> {
@@ -238,10 +240,14 @@ impl<'a> Assembly<'a> {
         let mut filters = vec![(Text::from("matched"), others), ("requester".into(), requester)];
         let each = |part: &dyn Fn(&Run) -> Cel| by_lane(&lanes, &runs.iter().map(part).collect::<Vec<_>>());
         let is_sound_first = each(&|run| !&run.errs_first);
-        let mut guards = Vec::new();
-        for (exception, excuses) in self.exceptions(runs)? {
+        let (mut guards, mut waivers) = (Vec::new(), Vec::new());
+        let exceptions = self.exceptions(runs)?;
+        for (exception, excuses) in exceptions.iter().cloned() {
             let needs_variables = excuses.contains(&Cel::global("namespaceObject"));
             match self.job.dialect {
+                _ if let Some(entries) = self.waived_by(exception) => {
+                    waivers.push(Waiver { name: exception.written_name(), applies: excuses, entries })
+                }
                 Dialect::ValidatingPolicy if !needs_variables => {
                     let condition = self.resolved(&excuses.and(&is_sound_first), &lanes, false);
                     draft.shape.exceptions.push(Exception { source: exception.root().clone(), condition });
@@ -274,6 +280,17 @@ impl<'a> Assembly<'a> {
                 .validations
                 .iter_mut()
                 .for_each(|validation| validation.passes = is_sound.and(&spared.or(&validation.passes)));
+        } else if let Check::PodSecurity(settings) = &self.validate.check {
+            let whole =
+                exceptions.iter().filter(|(it, excuses)| self.waived_by(it).is_none() && excuses.contains(&subject()));
+            let was_excused = of_old(&Cel::one_of(whole.map(|(_, excuses)| excuses.clone())));
+            let may_exist = self.may_exist(runs, &lanes)?.map(|it| it.and(&!was_excused));
+            let spared = excused.or(&each(&|run| !&run.objection.rejects));
+            draft.validations = pod_security::validations(settings, &waivers, (&lanes, may_exist))?;
+            for Validation { passes, .. } in &mut draft.validations {
+                *passes = self.resolved(&is_sound_first.and(&spared.or(passes)), &lanes, true);
+            }
+            draft.shape.params = self.params.borrow().clone();
         } else {
             let passes = self.with_existing_violations(runs, &lanes, each(&|run| !&run.objection.rejects))?;
             let message = self.message(runs, &mut draft.notes).map(|message| self.resolved(&message, &lanes, true));
@@ -301,6 +318,14 @@ impl<'a> Assembly<'a> {
         lists.find(|list| !list.is_empty()).map_or(self.rule.matches.key_span, |list| list.span)
     }
 
+    /// Its `podSecurity` entries, if it excuses only those.
+    fn waived_by(&self, exception: &'a Document) -> Option<&'a [Node]> {
+        match (&exception.object, &self.validate.check) {
+            (Object::Exception(it), Check::PodSecurity(_)) if !it.pod_security.is_empty() => Some(&it.pod_security),
+            _ => None,
+        }
+    }
+
     /// Each exception to the rule, with the requests that it excuses.
     fn exceptions(&self, runs: &[Run<'a>]) -> Translated<Vec<(&'a Document, Cel)>> {
         let Job { document, project, .. } = self.job;
@@ -321,8 +346,6 @@ impl<'a> Assembly<'a> {
                 continue;
             } else if !exception.spec.is_fully_known() {
                 return Err(unreadable(source, "a template or a kustomization decides a part of it"));
-            } else if !exception.pod_security.is_empty() && matches!(self.validate.check, Check::PodSecurity(_)) {
-                return Err(unreadable(source, "it waives single controls"));
             }
             let in_lane = |run: &Run<'a>| {
                 let matched = if is_for(run) {
@@ -358,21 +381,12 @@ impl<'a> Assembly<'a> {
         Ok(excused.filter(|(_, excuses)| !excuses.is(false)).collect())
     }
 
-    /// Kyverno lets an update by if the old object, taken as a new one, fails too.
-    fn with_existing_violations(&self, runs: &[Run<'a>], lanes: &[Lane], passes: Cel) -> Translated<Cel> {
-        let creation = |run: &Run| {
-            let is_its_creation = |it: &&Run| {
-                (&it.lane.group, &it.lane.kind, it.lane.operation)
-                    == (&run.lane.group, &run.lane.kind, Operation::Create)
-                    && it.lane.subresource.is_empty()
-            };
-            runs.iter().find(is_its_creation).filter(|_| run.lane.operation == Operation::Update)
-        };
+    /// The updates that Kyverno lets by if the old object, taken as a new one, fails too.
+    fn may_exist(&self, runs: &[Run<'a>], lanes: &[Lane]) -> Translated<Option<Cel>> {
+        let creation = |run: &Run| creation(run, runs);
         if !self.rule.allows_existing_violations(self.policy) || runs.iter().all(|run| creation(run).is_none()) {
-            return Ok(passes);
+            return Ok(None);
         }
-        let [pod, old_pod] = pods();
-        let of_old = |cel: &Cel| cel.substitute(&subject(), &Cel::global("oldObject")).substitute(&pod, &old_pod);
         // Its namespace and name are those of the new one, and it is matched for a requester that no rule names.
         let was_matched = |run: &Run<'a>| {
             let Some(created) = creation(run) else { return Ok(Cel::from(run.lane.operation != Operation::Update)) };
@@ -385,16 +399,22 @@ impl<'a> Assembly<'a> {
             let known = run.lane.formula(&run.selected)?;
             Ok(of_old(&run.lane.formula(&anonymous)?).assuming(&[known]))
         };
-        let is_update = Cel::path("request.operation").equals("UPDATE");
         let was_matched = by_lane(lanes, &runs.iter().map(was_matched).collect::<Translated<Vec<_>>>()?);
+        Ok(Some(Cel::path("request.operation").equals("UPDATE").and(&was_matched)))
+    }
+
+    fn with_existing_violations(&self, runs: &[Run<'a>], lanes: &[Lane], passes: Cel) -> Translated<Cel> {
+        let Some(may_exist) = self.may_exist(runs, lanes)? else { return Ok(passes) };
+        let (creation, [pod, _]) = (|run: &Run| creation(run, runs), pods());
+        let is_update = Cel::path("request.operation").equals("UPDATE");
         let each = |part: &dyn Fn(&Run) -> Cel| !by_lane(lanes, &runs.iter().map(|run| !part(run)).collect::<Vec<_>>());
         let fails = each(&|run| run.objection.fails.clone());
         if runs.iter().any(|run| creation(run).is_some_and(|created| created.objection.fails != run.objection.fails)) {
             let failed = each(&|run| of_old(&creation(run).unwrap_or(run).objection.fails));
-            return Ok(passes.or(&Cel::all([is_update, was_matched, fails, failed])));
+            return Ok(passes.or(&Cel::all([may_exist, fails, failed])));
         }
         if !fails.contains(&subject()) && !fails.contains(&pod) {
-            return Ok(passes.or(&Cel::all([is_update, was_matched, fails])));
+            return Ok(passes.or(&Cel::all([may_exist, fails])));
         }
         // The check is written once, and run on both objects.
         let current = if lanes.iter().any(|lane| lane.operation == Operation::Delete) {
@@ -420,12 +440,7 @@ impl<'a> Assembly<'a> {
         });
         let [new, old] = [0, 1].map(|index| verdicts.field(index, Step { is_index: true, ..Step::REQUIRED }));
         let is_sound = !each(&|run| run.objection.rejects.and(&!&run.objection.fails));
-        Ok((!&new).and(&is_sound).or(&Cel::all([
-            is_update,
-            was_matched,
-            old,
-            if is_sound.is(true) { true.into() } else { new },
-        ])))
+        Ok((!&new).and(&is_sound).or(&Cel::all([may_exist, old, if is_sound.is(true) { true.into() } else { new }])))
     }
 
     fn message(&self, runs: &[Run<'a>], notes: &mut Vec<String>) -> Option<Cel> {
@@ -468,6 +483,20 @@ impl<'a> Assembly<'a> {
         let places = [(&resource, ["pod", "podSpec"]), (&old, ["oldPod", "oldPodSpec"])];
         pods().into_iter().zip(places).fold(cel.clone(), with_pod).substitute(&subject(), &resource)
     }
+}
+
+/// For an update, the run that would have created its old object.
+fn creation<'r, 'a>(run: &Run, runs: &'r [Run<'a>]) -> Option<&'r Run<'a>> {
+    let is_its_creation = |it: &&Run| {
+        (&it.lane.group, &it.lane.kind, it.lane.operation) == (&run.lane.group, &run.lane.kind, Operation::Create)
+            && it.lane.subresource.is_empty()
+    };
+    runs.iter().find(is_its_creation).filter(|_| run.lane.operation == Operation::Update)
+}
+
+fn of_old(cel: &Cel) -> Cel {
+    let [pod, old_pod] = pods();
+    cel.substitute(&subject(), &Cel::global("oldObject")).substitute(&pod, &old_pod)
 }
 
 /// The name of a match condition is a qualified name, and unique in its policy.

@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 
 use super::pattern::Place;
+use super::pod_security::expect_pod;
 use super::{Translator, Variable};
 use crate::convert::cel::{Cel, Op, Step};
 use crate::convert::text::concat;
@@ -47,7 +48,9 @@ impl<'a> Translator<'a> {
                 };
                 Ok(Objection { fails: some(|it| it.fails)?, rejects: some(|it| it.rejects)? })
             }
-            Check::PodSecurity(_) => Err(Decline::new("it applies the Pod Security Standards")),
+            Check::PodSecurity(_) if root.is_nothing() => Ok(Objection::new(false.into(), &false.into())),
+            // Its controls become validations of their own.
+            Check::PodSecurity(_) => expect_pod(&self.lane).map(|()| Objection::new(true.into(), &false.into())),
             _ => Err(Decline::new("it verifies a signature or uses `assert`")),
         }
     }

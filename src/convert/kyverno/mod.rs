@@ -7,6 +7,7 @@ mod context;
 mod functions;
 mod images;
 mod pattern;
+mod pod_security;
 mod query;
 mod request;
 mod written_cel;

@@ -257,7 +257,17 @@ impl<'a> ReadyRule<'a> {
         }
         let (old, meter) = (replayed(admission.requester.clone()), Meter::default());
         let old = Request::new(&old, cluster);
-        let finish = self.body(&mut self.validation(rule, patterns, &old, &meter), (rule, validate), &[]);
+        let mut validation = self.validation(rule, patterns, &old, &meter);
+        // Only a `podSecurity` rule looks for exceptions to the old object.
+        let exceptions = match validate.check {
+            Check::PodSecurity(_) => self.exceptions_for(&mut validation.variables).unwrap_or_default(),
+            _ => Vec::new(),
+        };
+        if exceptions.iter().any(|(_, it)| it.pod_security.is_empty()) {
+            return false;
+        }
+        let waivers: Vec<Node> = exceptions.iter().flat_map(|(_, it)| it.pod_security.iter().cloned()).collect();
+        let finish = self.body(&mut validation, (rule, validate), &waivers);
         finish.is_some_and(|finish| finish.outcome == Outcome::Fail)
     }
 }

@@ -2,15 +2,10 @@
 
 use crate::eval::{Admission, Finish, Outcome};
 use crate::kube::Operation;
-use crate::kube::pod_security::{
-    CONTAINER_LISTS, CONTROLS, Control, Demand, Inspection, Level, Violation, parse_version, pod_of,
-};
+use crate::kube::pod_security::{CONTAINER_LISTS, Control, Demand, Inspection, Level, Violation, pod_of};
 use crate::lang::{Fault, Glob};
 use crate::model::kyverno::PodSecurity;
 use crate::yaml::Node;
-
-/// The minor version of the standards that Kyverno is built with.
-const BUNDLED: u32 = 34;
 
 /// `waivers` are the `podSecurity` entries of the exceptions that matched. If they excuse the Pod, it is a skip.
 pub fn kyverno_rule(settings: &PodSecurity, waivers: &[Node], admission: &Admission) -> Finish {
@@ -27,13 +22,11 @@ pub fn kyverno_rule(settings: &PodSecurity, waivers: &[Node], admission: &Admiss
         return Fault::templated().into();
     };
     let written = settings.version.as_str().filter(|it| !it.is_empty()).unwrap_or("latest");
-    let Some(version) = parse_version(written).map(|version| version.min(BUNDLED)) else {
+    let Some(standard) = settings.standard() else {
         return Fault::error(format!("`{written}` is no version of the Pod Security Standards")).into();
     };
-    // Every level but `baseline` runs all the controls, and none replaces another.
-    let controls = CONTROLS.iter().filter(|it| it.since <= BUNDLED && (level != Level::Baseline || it.level == level));
     let (mut violations, mut is_unsure, mut is_waived) = (Vec::new(), false, false);
-    for control in controls {
+    for (control, version) in standard.in_kyverno() {
         let mut found = inspect(pod, control, version);
         settings.exclusions.iter().for_each(|exclusion| exclude(&mut found, exclusion, pod, version));
         is_waived |= !found.violations.is_empty();
@@ -47,12 +40,10 @@ pub fn kyverno_rule(settings: &PodSecurity, waivers: &[Node], admission: &Admiss
     }
 }
 
-/// A control applies even at versions before it was added.
 fn inspect<'a>(pod: &'a Node, control: &'static Control, version: u32) -> Inspection<'a> {
     let mut found = Inspection::new(pod);
-    found.apply(control, version.max(control.since));
-    // Once a profile is wrong, those that are missing go unreported, and so need no exclusion.
-    if control.id == "seccompProfile_restricted" && found.violations.iter().any(|it| !it.values.is_empty()) {
+    found.apply(control, version);
+    if control.hides_missing_values() && found.violations.iter().any(|it| !it.values.is_empty()) {
         found.violations.retain(|it| !it.values.is_empty());
     }
     found
@@ -61,8 +52,7 @@ fn inspect<'a>(pod: &'a Node, control: &'static Control, version: u32) -> Inspec
 /// Kyverno inspects a cut-down Pod, and for each violation there that the exclusion fits, strikes one of the real
 /// Pod's with the same field.
 fn exclude(found: &mut Inspection, exclusion: &Node, pod: &Node, version: u32) {
-    let is_named =
-        |it: &&Control| exclusion.get("controlName").as_str() == Some(it.name) && it.id != "hostProbesAndHostLifecycle";
+    let is_named = |it: &&Control| exclusion.get("controlName").as_str().is_some_and(|name| it.is_excluded_by(name));
     let Some(control) = found.violations.first().map(|it| it.control).filter(is_named) else { return };
     let globs = |key| exclusion.get(key).items().iter().filter_map(Node::as_str).map(Glob::new).collect::<Vec<_>>();
     let (images, values) = (globs("images"), globs("values"));
@@ -120,7 +110,7 @@ fn field(violation: &Violation) -> String {
 }
 
 fn bad_values<'a>(violation: &'a Violation) -> impl Iterator<Item = &'a str> {
-    let is_nil = violation.control.id == "allowPrivilegeEscalation"
+    let is_nil = violation.control.reports_nil()
         && violation.values.is_empty()
         && violation.container.is_some_and(|it| it.node.get("securityContext").is_present());
     violation.values.iter().map(|value| value.as_str()).filter(|value| !value.is_empty()).chain(is_nil.then_some("nil"))

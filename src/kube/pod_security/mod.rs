@@ -2,6 +2,7 @@
 
 mod controls;
 mod inspection;
+mod kyverno;
 #[cfg(test)]
 mod tests;
 
@@ -9,6 +10,7 @@ use std::fmt;
 
 pub use controls::{CONTROLS, Choices, Control, Demand, Place, Restriction};
 pub use inspection::{CONTAINER_LISTS, Container, Inspection, Violation};
+pub use kyverno::BUNDLED;
 
 use super::pod_template_path;
 use crate::yaml::Node;
@@ -21,6 +23,13 @@ pub enum Level {
     Privileged,
     Baseline,
     Restricted,
+}
+
+/// A level at a minor version.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Standard {
+    pub level: Level,
+    pub version: u32,
 }
 
 impl Level {

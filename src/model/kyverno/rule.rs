@@ -1,6 +1,7 @@
 use super::conditions::reads_placement;
 use super::{Action, Conditions, Enforcement, Filter, Match, Policy, Side};
 use crate::kube::Operation;
+use crate::kube::pod_security::{Standard, parse_version};
 use crate::lang::pattern::Key;
 use crate::model::expression::{Named, Program};
 use crate::model::field::{Field, List};
@@ -71,6 +72,15 @@ pub struct PodSecurity {
     pub level: Field<Level>,
     pub version: Field<Text>,
     pub exclusions: List<Node>,
+}
+
+impl PodSecurity {
+    /// `None` if a template decides it, or if there is no such version.
+    pub fn standard(&self) -> Option<Standard> {
+        let written = self.version.as_str().filter(|it| !it.is_empty()).unwrap_or("latest");
+        let version = parse_version(written).filter(|_| !self.version.is_unknown())?;
+        Some(Standard { level: self.level.or_default(Level::Restricted)?, version })
+    }
 }
 
 #[derive(Clone, Debug)]
