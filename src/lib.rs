@@ -10,6 +10,7 @@ pub mod checks;
 pub mod cli;
 pub mod config;
 pub mod convert;
+pub mod diff;
 pub mod eval;
 pub mod fix;
 pub mod forge;

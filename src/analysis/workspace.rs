@@ -165,9 +165,16 @@ impl Workspace {
 
     /// Checks the manifests as if their project held nothing else.
     pub fn on_its_own(&self, files: &dyn Files) -> Isolated {
+        self.partly_on_its_own(files, &|_| true)
+    }
+
+    /// The same, with findings for only some of the files.
+    pub fn partly_on_its_own(&self, files: &dyn Files, is_wanted: &(dyn Fn(&Path) -> bool + Sync)) -> Isolated {
         let site = Site { root: &self.settings.root, files, is_checked: &|_| true };
         let answers = project::settle(site, &self.manifests, Catalog::Read(Vec::new()), |view, manifest, documents| {
-            (checks::check_file(view, manifest, documents, &self.settings).findings, documents.to_vec())
+            let report =
+                is_wanted(manifest.path()).then(|| checks::check_file(view, manifest, documents, &self.settings));
+            (report.map(|report| report.findings).unwrap_or_default(), documents.to_vec())
         });
         let (findings, documents): (Vec<_>, Vec<_>) = answers.into_iter().map(|answer| answer.value).unzip();
         Isolated { findings: findings.concat(), documents: documents.concat() }

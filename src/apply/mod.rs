@@ -9,7 +9,7 @@ mod secrets;
 use std::collections::HashMap;
 
 pub use findings::{Evaluation, RuleResult};
-pub use policies::{PolicySet, Refusal, loading_options, stops_loading};
+pub use policies::{PolicySet, Refusal, loading_options, params_among, skipped, stops_loading};
 pub use resources::Resource;
 pub use secrets::Secrets;
 

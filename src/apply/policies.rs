@@ -30,7 +30,7 @@ pub fn stops_loading(finding: &Finding) -> bool {
     is_about_loading && (finding.severity == Severity::Error || finding.rule == "unchecked-template")
 }
 
-fn skipped(settings: &Settings, documents: &[Arc<Document>]) -> [Scope; 2] {
+pub fn skipped(settings: &Settings, documents: &[Arc<Document>]) -> [Scope; 2] {
     [Engine::Kyverno, Engine::Gatekeeper]
         .map(|engine| engine.skips(&settings.config, documents.iter().map(Arc::as_ref)))
 }
@@ -135,7 +135,7 @@ impl PolicySet {
 }
 
 /// The objects of the kinds that policies take as params, which need not lie in a file with a policy.
-fn params_among(files: &dyn Files, paths: &[PathBuf], documents: &[Arc<Document>]) -> Vec<Resource> {
+pub fn params_among(files: &dyn Files, paths: &[PathBuf], documents: &[Arc<Document>]) -> Vec<Resource> {
     let rules = documents.iter().flat_map(|document| document.root().at("spec.rules").items());
     let holders =
         documents.iter().map(|document| document.root().get("spec")).chain(rules.map(|rule| rule.at("validate.cel")));

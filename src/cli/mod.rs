@@ -4,6 +4,7 @@ mod apply;
 mod check;
 mod common;
 mod convert;
+mod diff;
 mod explain;
 mod review;
 mod server;
@@ -22,6 +23,7 @@ Examples:
   admitlint apply policies/ -r manifests/  Show what a cluster would deny
   admitlint test                           Run kyverno-test.yaml and gator suites
   admitlint convert --to vap policies/     Rewrite policies, and verify the rewrite
+  admitlint diff main                      Show what a change newly admits and denies
   admitlint review --dry-run               Show what would be posted on the pull request
   admitlint explain wildcard-kind          Show a rule's page
 
@@ -44,6 +46,7 @@ enum Command {
     Apply(apply::ApplyArguments),
     Test(test::TestArguments),
     Convert(convert::ConvertArguments),
+    Diff(diff::DiffArguments),
     Review(review::ReviewArguments),
     Server(server::ServerArguments),
 }
@@ -63,6 +66,7 @@ pub fn main() -> ExitCode {
         Command::Apply(arguments) => apply::run(&session, &arguments),
         Command::Test(arguments) => test::run(&session, &arguments),
         Command::Convert(arguments) => convert::run(&session, &arguments),
+        Command::Diff(arguments) => diff::run(&session, &arguments),
         Command::Review(arguments) => review::run(&session, &arguments),
         Command::Server(arguments) => server::run(&session, &arguments),
     });

@@ -8,12 +8,16 @@ use super::check::reports::{self, ReportArguments};
 use super::common::{Failure, Session, note, print};
 use crate::analysis::{self, Report};
 use crate::baseline::{Changes, Run};
+use crate::diff;
 use crate::forge::{self, Diff, Environment, Forge, Label, LineMap, Overrides, Review, Tally, Token};
 use crate::host::Disk;
 use crate::host::git::{Commit, Repository, Revision};
-use crate::output::Format;
+use crate::output::{Format, Style, changes_as_markdown};
 use crate::source::words::count;
 use crate::source::{Files, SourceFile};
+
+/// The part of the summary that `diff` may take.
+const MAX_DIFF_BYTES: usize = 25_000;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -34,6 +38,9 @@ pub struct ReviewArguments {
     /// Keep this job's comments apart from those of other jobs on the same pull request
     #[arg(long, value_name = "NAME", default_value = "review")]
     label: Label,
+    /// Also exit with 1 if anything is newly admitted, or if that can't be told for a rule that blocks
+    #[arg(long)]
+    fail_on_weakening: bool,
     #[command(flatten)]
     reports: ReportArguments,
     #[command(flatten)]
@@ -71,8 +78,17 @@ pub fn run(session: &Session, arguments: &ReviewArguments) -> Result<Verdict, Fa
     arguments.gate.refuse_empty(&report)?;
     let since = Since::open(&repository, &base)?;
     let mut judgement = arguments.gate.judge(session, report, Some(&since), &mut Run::new(&Disk, &paths, &options))?;
+    let diff = diff::compare((since.base(), &Disk), &paths, &[], &session.options)?;
+    if arguments.fail_on_weakening && diff.weakens() {
+        note("This change admits more, or may do so. `admitlint diff` shows what.");
+        judgement.verdict = Verdict::Findings;
+    }
+    let style = Style { base: repository.root(), color: false };
+    let mut behaviour =
+        if diff.changes.is_empty() { String::new() } else { changes_as_markdown(&diff, MAX_DIFF_BYTES, style) + "\n" };
     if let Some(Connection { token, .. }) = &connection {
         token.hide_in(&mut judgement.report.findings);
+        behaviour = token.hide(&behaviour);
     }
     // The findings are out before the forge has a chance to fail.
     if !arguments.dry_run {
@@ -80,7 +96,7 @@ pub fn run(session: &Session, arguments: &ReviewArguments) -> Result<Verdict, Fa
     }
     arguments.reports.write_files(session, &judgement.report)?;
 
-    let mut review = Review::new(&judgement.report, repository.root(), &arguments.label);
+    let mut review = Review::new(&judgement.report, &behaviour, repository.root(), &arguments.label);
     if let Some(connection) = &connection {
         draft_inline(&mut review, &judgement, connection, &repository)?;
     }
@@ -100,7 +116,7 @@ pub fn run(session: &Session, arguments: &ReviewArguments) -> Result<Verdict, Fa
         None => "found no forge with a token, such as ADMITLINT_TOKEN".to_owned(),
     };
     note(&format!("The findings are in this job's output only: {obstacle}."));
-    annotate(session, &judgement.report, arguments.reports.format, &environment)?;
+    annotate(session, (&behaviour, &judgement.report), arguments.reports.format, &environment)?;
     Ok(judgement.verdict)
 }
 
@@ -158,7 +174,12 @@ fn draft_inline<'a>(
 }
 
 /// What a job can show without a token that may write.
-fn annotate(session: &Session, report: &Report, printed: Format, environment: &Environment) -> Result<(), Failure> {
+fn annotate(
+    session: &Session,
+    (behaviour, report): (&str, &Report),
+    printed: Format,
+    environment: &Environment,
+) -> Result<(), Failure> {
     if environment.shows_annotations() && printed != Format::Github {
         let annotations = reports::render(session, Format::Github, report)?;
         match printed {
@@ -168,7 +189,7 @@ fn annotate(session: &Session, report: &Report, printed: Format, environment: &E
         }
     }
     if let Some(path) = environment.job_summary() {
-        let summary = reports::render(session, Format::Markdown, report)?;
+        let summary = [behaviour.as_bytes(), &reports::render(session, Format::Markdown, report)?].concat();
         let file = OpenOptions::new().create(true).append(true).open(&path);
         file.and_then(|mut file| file.write_all(&summary)).map_err(|error| reports::unwritable(&path, &error))?;
     }

@@ -67,6 +67,11 @@ impl<'a> Policies<'a> {
         verdicts
     }
 
+    /// For requests that are taken to be past all mutations already.
+    pub fn without_mutations(self) -> Policies<'a> {
+        Policies { mutations: Vec::new(), ..self }
+    }
+
     pub fn rules(&self) -> Vec<(&'a Document, Text)> {
         self.evaluators.iter().flat_map(|evaluator| evaluator.rules()).collect()
     }

@@ -93,7 +93,14 @@ pub struct Verdict<'a> {
     pub exceptions: Vec<&'a Document>,
 }
 
+pub(super) const EXISTING_VIOLATION: &str = "the old object failed too";
+
 impl Verdict<'_> {
+    /// Whether Kyverno let an update by only because the object was in violation before.
+    pub fn is_existing_violation(&self) -> bool {
+        self.finish.outcome == Outcome::Skip && self.finish.message == EXISTING_VIOLATION
+    }
+
     pub fn denies(&self) -> bool {
         self.blocking && self.finish.outcome >= Outcome::Error
     }

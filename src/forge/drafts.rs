@@ -53,6 +53,8 @@ pub(super) fn is_marked(body: &str) -> bool {
 /// The comments that a report calls for.
 pub struct Review<'a> {
     report: &'a Report,
+    /// What the change admits and denies, as Markdown. It may be empty.
+    behaviour: &'a str,
     style: Style<'a>,
     pub(super) label: &'a Label,
     /// For each finding in the diff, the worst first.
@@ -61,8 +63,8 @@ pub struct Review<'a> {
 
 impl<'a> Review<'a> {
     /// A review with a summary only. `root` is that of the repository.
-    pub fn new(report: &'a Report, root: &'a Path, label: &'a Label) -> Review<'a> {
-        Review { report, style: Style { base: root, color: false }, label, drafts: Vec::new() }
+    pub fn new(report: &'a Report, behaviour: &'a str, root: &'a Path, label: &'a Label) -> Review<'a> {
+        Review { report, behaviour, style: Style { base: root, color: false }, label, drafts: Vec::new() }
     }
 
     /// Drafts a comment for each of these findings that the diff shows.
@@ -102,13 +104,17 @@ impl<'a> Review<'a> {
         self.report.findings.iter().map(|finding| self.style.fingerprint(finding)).collect()
     }
 
-    pub(super) fn has_findings(&self) -> bool {
-        !self.report.findings.is_empty()
+    pub(super) fn has_news(&self) -> bool {
+        !self.report.findings.is_empty() || !self.behaviour.is_empty()
     }
 
     /// The summary, given the keys of the findings that have a comment of their own.
     pub(super) fn summary(&self, commented: &HashSet<String>) -> String {
         let has_comment = |finding: &Finding| commented.contains(&self.style.fingerprint(finding));
-        self.label.marked(SUMMARY_KEY, &markdown::summary(self.report, &has_comment, MAX_SUMMARY_BYTES, self.style))
+        let room = MAX_SUMMARY_BYTES.saturating_sub(self.behaviour.len());
+        self.label.marked(
+            SUMMARY_KEY,
+            &(self.behaviour.to_owned() + &markdown::summary(self.report, &has_comment, room, self.style)),
+        )
     }
 }

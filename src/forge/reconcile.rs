@@ -96,7 +96,7 @@ impl Plan<'_> {
         let body = self.review.summary(commented);
         match &self.summary {
             Some(summary) => (!summary.body.trim_end().lines().eq(body.trim_end().lines())).then_some(body),
-            None => self.review.has_findings().then_some(body),
+            None => self.review.has_news().then_some(body),
         }
     }
 

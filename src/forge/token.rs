@@ -31,7 +31,7 @@ impl Token {
     }
 
     /// Keeps every offset in the text.
-    pub(super) fn hide(&self, text: &str) -> String {
+    pub fn hide(&self, text: &str) -> String {
         text.replace(&self.0, &"*".repeat(self.0.len()))
     }
 

@@ -1,5 +1,6 @@
 //! Results as text and as data.
 
+mod changes;
 mod diff;
 mod github;
 mod gitlab;
@@ -16,6 +17,7 @@ use std::cmp::Reverse;
 use std::io::{self, Write};
 use std::path::Path;
 
+pub use changes::{DiffFormat, changes_as_markdown, write_changes};
 pub use diff::write_diff;
 pub use human::{write_error, write_findings};
 pub use policy_report::write_policy_report;

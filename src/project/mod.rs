@@ -110,6 +110,6 @@ impl<'a> Project<'a> {
 }
 
 /// How many leading folders two paths share.
-fn shared_depth(one: &Path, other: &Path) -> usize {
+pub fn shared_depth(one: &Path, other: &Path) -> usize {
     one.components().zip(other.components()).take_while(|(left, right)| left == right).count()
 }

@@ -197,6 +197,17 @@ impl Scope {
         }
     }
 
+    /// The same formula with what it can't tell taken to count for a request, or else against it.
+    pub fn assuming(&self, is_inside: bool) -> Scope {
+        match self {
+            Scope::Unknown | Scope::Content => Scope::when(is_inside),
+            Scope::Not(inner) => !inner.assuming(!is_inside),
+            Scope::All(parts) => Scope::all(parts.iter().map(|part| part.assuming(is_inside))),
+            Scope::Any(parts) => Scope::any(parts.iter().map(|part| part.assuming(is_inside))),
+            other => other.clone(),
+        }
+    }
+
     /// Treats the object's name, labels and annotations as content, and so keeps only where and by whom.
     pub fn placement(self) -> Scope {
         self.replace(&|test| {

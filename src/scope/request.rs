@@ -34,6 +34,18 @@ pub enum Bag {
 impl Bag {
     pub const ALL: [Bag; 6] =
         [Bag::Labels, Bag::Annotations, Bag::NamespaceLabels, Bag::Groups, Bag::Roles, Bag::ClusterRoles];
+
+    /// Whose it is, and what one of its entries is called.
+    pub fn words(self) -> (&'static str, &'static str) {
+        match self {
+            Bag::Labels => ("the object", "label"),
+            Bag::Annotations => ("the object", "annotation"),
+            Bag::NamespaceLabels => ("the namespace", "label"),
+            Bag::Groups => ("the user", "group"),
+            Bag::Roles => ("the user", "Role"),
+            Bag::ClusterRoles => ("the user", "ClusterRole"),
+        }
+    }
 }
 
 pub type Entries = Vec<(Text, Text)>;

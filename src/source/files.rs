@@ -27,6 +27,11 @@ pub enum EntryKind {
 
 /// How the core reads: from a disk, a git revision or an editor's buffers. Paths are absolute and normalized.
 pub trait Files: Sync {
+    /// Whether a file is certainly reached without a link, so that its content changes only if it does itself.
+    fn is_plain_file(&self, _: &Path) -> bool {
+        false
+    }
+
     fn kind(&self, path: &Path) -> Option<EntryKind>;
 
     /// The files below a folder for which [`is_manifest_path`] holds, and any folder that could not be listed.

@@ -21,6 +21,8 @@ pub struct Bench<'a> {
     pub targets: Vec<Target<'a>>,
     pub sides: Vec<Loaded<'a>>,
     reads_namespace: bool,
+    /// The Namespaces whose labels differ between the sides. They are left as they are.
+    relabelled: Vec<Text>,
 }
 
 pub struct Loaded<'a> {
@@ -42,15 +44,21 @@ impl<'a> Bench<'a> {
     pub fn new(sides: &[Side<'_, 'a>], extras: &Extras) -> Result<Bench<'a>, LoadError> {
         let (mut clues, mut loaded) = (Clues::default(), Vec::new());
         for (index, &Side { documents, cluster }) in sides.iter().enumerate() {
-            let policies = Policies::load(documents, cluster)?;
+            let policies = Policies::load(documents, cluster)?.without_mutations();
             loaded.push(Loaded { policies, given: cluster, cluster: Cow::Borrowed(cluster) });
             clues.read(index, documents, cluster);
         }
         clues.add(&extras.paths, extras.pod_security);
+        let relabelled = relabelled(sides);
+        let namespace = ["metadata", "namespace"].map(Text::from).to_vec();
+        clues.add(
+            &[(namespace, relabelled.iter().cloned().map(Node::from).collect())][..relabelled.len().min(1)],
+            false,
+        );
         clues.share_values();
         let reads_namespace = clues.clues.iter().any(|clue| clue.path.first().is_some_and(|root| root == NAMESPACE));
         let targets = sides.last().map(|side| targets(&clues, side.cluster)).unwrap_or_default();
-        Ok(Bench { clues, targets, sides: loaded, reads_namespace })
+        Ok(Bench { clues, targets, sides: loaded, reads_namespace, relabelled })
     }
 
     /// What would really be sent for a case.
@@ -92,8 +100,11 @@ impl<'a> Bench<'a> {
             self.clues.lookups.iter().map(|lookup| merged(&lookup.stub, draft.get(LOOKUPS).get(&lookup.id)));
         Request {
             kind: target.kind.clone(),
-            namespace: Some(draft.get(NAMESPACE).get("metadata").clone())
-                .filter(|it| it.is_map() && target.kind.namespaced),
+            namespace: Some(draft.get(NAMESPACE).get("metadata").clone()).filter(|it| {
+                it.is_map()
+                    && target.kind.namespaced
+                    && !self.relabelled.iter().any(|name| name == namespace_of(&object))
+            }),
             requester: requester(draft.get(USER)),
             looked_up: looked_up.collect(),
             object,
@@ -110,7 +121,7 @@ impl<'a> Bench<'a> {
         for side in &mut self.sides {
             request.looked_up.iter().for_each(|object| side.cluster.to_mut().add(object));
             if self.reads_namespace && kind.namespaced {
-                let given = side.given.namespace(object.at("metadata.namespace").as_str().unwrap_or("default"));
+                let given = side.given.namespace(namespace_of(&object));
                 let metadata = merged(given.get("metadata"), request.namespace.as_ref().unwrap_or(&Node::NULL));
                 side.cluster.to_mut().add(&given.with("metadata", metadata));
             }
@@ -135,6 +146,21 @@ impl<'a> Bench<'a> {
                 })
         })
     }
+}
+
+fn namespace_of(object: &Node) -> &str {
+    object.at("metadata.namespace").as_str().unwrap_or("default")
+}
+
+fn relabelled(sides: &[Side]) -> Vec<Text> {
+    let [before, after] = sides else { return Vec::new() };
+    if std::ptr::eq(before.cluster, after.cluster) {
+        return Vec::new();
+    }
+    let all = sides.iter().flat_map(|side| side.cluster.all("Namespace"));
+    let labels = |side: &Side, name: &str| digest(side.cluster.namespace(name).at("metadata.labels"));
+    let names = all.filter_map(|namespace| namespace.at("metadata.name").as_str());
+    names.filter(|name| labels(before, name) != labels(after, name)).map(Text::from).collect()
 }
 
 fn requester(draft: &Node) -> Requester {

@@ -1,6 +1,6 @@
 //! Tallies what two sides make of the requests, and keeps the smallest example of each way in which they differ.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::bench::{Bench, Trial};
 use super::case::Case;
@@ -20,6 +20,7 @@ const MAX_ODD_CASES: usize = 12;
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 struct Sort {
     is_swallowed: bool,
+    is_existing_violation: bool,
     decisions: (Decision, Decision),
     /// The policy and the rule of the stricter side.
     objector: (Text, Text),
@@ -36,6 +37,9 @@ impl Sort {
         let rule = objector.rule.trim_start_matches("autogen-cronjob-").trim_start_matches("autogen-");
         Some(Sort {
             is_swallowed: new.0 > old.0 && before.iter().any(|verdict| verdict.finish.has_swallowed_error),
+            is_existing_violation: (if old.0 > new.0 { after } else { before })
+                .iter()
+                .any(Verdict::is_existing_violation),
             decisions: (old.0, new.0),
             objector: (objector.policy.written_name().into(), rule.into()),
         })
@@ -72,9 +76,13 @@ pub fn compare(mut bench: Bench, given: &[Node]) -> Comparison {
     let mut comparison = Comparison::default();
     // By whether they have an odd string.
     let mut cases: BTreeMap<(Sort, bool), Vec<Case>> = BTreeMap::new();
-    let mut erring: Option<Case> = None;
+    let (mut erring, mut failing): (Option<Case>, BTreeSet<usize>) = Default::default();
     search(&mut bench, &mut |case, trial, bench| {
         comparison.count(&trial.verdicts);
+        for (side, verdicts) in trial.verdicts.iter().enumerate() {
+            let objections = verdicts.iter().filter(|verdict| verdict.finish.outcome >= Outcome::Error);
+            failing.extend(objections.filter_map(|verdict| bench.reader_of(side, verdict)));
+        }
         let is_lighter = |other: &Case| weight(case, &bench.targets) < weight(other, &bench.targets);
         if errors(trial).next().is_some() && erring.as_ref().is_none_or(is_lighter) {
             erring = Some(case.clone());
@@ -103,7 +111,14 @@ pub fn compare(mut bench: Bench, given: &[Node]) -> Comparison {
             bench.add_given(trial, &sort, &mut found);
         }
     }
-    comparison.differences = found.into_iter().map(|((class, _), witness)| Difference { class, witness }).collect();
+    let difference =
+        |((class, Sort { is_existing_violation, .. }), witness)| Difference { class, is_existing_violation, witness };
+    comparison.differences = found.into_iter().map(difference).collect();
+    let unfailing = bench.clues.readers.iter().enumerate().filter(|(index, _)| !failing.contains(index));
+    for (_, reader) in unfailing {
+        let names = reader.policy.map(|policy| (policy.written_name().into(), reader.rule.clone().unwrap_or_default()));
+        comparison.never_objected[reader.side].extend(names);
+    }
     comparison.error = erring.and_then(|case| {
         let trial = bench.smallest(&case, |trial| errors(trial).next().is_some())?.1;
         let before = Judgement::of(&errors(&trial).cloned().collect::<Vec<_>>());

@@ -35,7 +35,7 @@ const DEMANDS: &str = "
 - {in: [tolerations], unless: [key], add: {operator: Exists}}
 - {in: [Service.spec], if: {type: ExternalName}, add: {externalName: example.com}}
 - {in: [Service.spec], unless: [externalName], add: {ports: [{}]}}
-- {in: [Ingress.spec], unless: [rules], add: {defaultBackend: {}}}
+- {in: [Ingress.spec], unless: [defaultBackend], add: {rules: [{}]}}
 - {in: [backend, defaultBackend], unless: [resource], add: {service: {}}}
 - {in: [Ingress.service], add: {port: {number: 80}}}
 - {in: [PersistentVolumeClaim.spec], add: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}

@@ -66,6 +66,8 @@ pub struct Witness {
 #[derive(Clone, Debug)]
 pub struct Difference {
     pub class: Class,
+    /// The more lenient side lets an update by because the old object fails too.
+    pub is_existing_violation: bool,
     pub witness: Witness,
 }
 
@@ -80,6 +82,8 @@ pub struct Comparison {
     pub unknown: usize,
     /// For one of those, the end of the sentence "it needs …".
     pub unknown_reason: Option<String>,
+    /// By side, the policies and rules that objected to no generated request, and so were not put to the test.
+    pub never_objected: [Vec<(Text, Text)>; 2],
     /// One for each class, pair of decisions and objecting rule. Real ones come first.
     pub differences: Vec<Difference>,
     /// The smallest request on which a rule of the first side ends in an error.

@@ -16,7 +16,7 @@ pub struct Seed {
 
 /// For a scope that no longer tests the kind.
 pub fn inside(scope: &Scope, is_namespace: bool) -> Option<Seed> {
-    let request = hopeful(scope, true).example()?;
+    let request = scope.assuming(true).example()?;
     let operation = Operation::parse(request.get(Attribute::Operation))?;
     Some(Seed { operation, draft: draft(&request, is_namespace)? })
 }
@@ -29,17 +29,6 @@ pub fn variants(scope: &Scope, is_namespace: bool) -> Vec<Seed> {
     }
     let goals = tests.into_iter().flat_map(|test| [Scope::Test(test.clone()), !Scope::Test(test.clone())]);
     goals.filter_map(|goal| inside(&scope.clone().intersect(goal), is_namespace)).collect()
-}
-
-/// Takes what the scope can't tell to go the wanted way.
-fn hopeful(scope: &Scope, wanted: bool) -> Scope {
-    match scope {
-        Scope::Unknown | Scope::Content => Scope::when(wanted),
-        Scope::Not(inner) => !hopeful(inner, !wanted),
-        Scope::All(parts) => Scope::all(parts.iter().map(|part| hopeful(part, wanted))),
-        Scope::Any(parts) => Scope::any(parts.iter().map(|part| hopeful(part, wanted))),
-        other => other.clone(),
-    }
 }
 
 /// `None` if the API server would refuse its names or labels.

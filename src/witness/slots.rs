@@ -228,7 +228,10 @@ impl Builder<'_> {
         }
         named.into_iter().for_each(|(key, read)| by_key.entry(key).or_default().push((&[], read)));
         for (key, mut trails) in by_key {
-            let Some(child) = schema.child(&key).filter(|_| self.may_have(&key)) else { continue };
+            // Some objects of subresources have no metadata, but their requests still have a name and a namespace.
+            let implied =
+                || Schema::context("AnyObject").child(&key).filter(|_| self.path.len() == 1 && key == "metadata");
+            let Some(child) = schema.child(&key).or_else(implied).filter(|_| self.may_have(&key)) else { continue };
             trails.extend(for_any.iter().copied());
             self.path.push(Step::Key(key));
             self.field(&trails, child);

@@ -2,7 +2,7 @@
 
 use super::clues::{Clues, Note, Reader};
 use crate::eval::Cluster;
-use crate::kube::{Kind, Operation, POD_CONTROLLERS, Schema, Subresource, pod_template_path};
+use crate::kube::{ApiVersion, Kind, Operation, POD_CONTROLLERS, Schema, Subresource, pod_template_path};
 use crate::lang::Glob;
 use crate::scope::{Attribute, Scope, Test};
 use crate::source::Text;
@@ -122,9 +122,18 @@ fn kinds(clues: &Clues, cluster: &Cluster) -> Vec<(Kind, bool)> {
             }
         }
     }
-    for clue in clues.clues.iter().filter(|clue| clue.path == ["object", "kind"]) {
-        if let Note::Is(_, name) = &clue.note {
-            add(&mut found, Kind::built_in(name).cloned(), true);
+    let compared_with = |key: &'static str| {
+        clues.clues.iter().filter_map(move |clue| match &clue.note {
+            Note::Is(_, text) if clue.path == ["object", key] => Some(text.as_str()),
+            _ => None,
+        })
+    };
+    compared_with("kind").for_each(|name| add(&mut found, Kind::built_in(name).cloned(), true));
+    // A policy may look for a version that only older clusters serve.
+    for ApiVersion { group, version } in compared_with("apiVersion").map(ApiVersion::parse) {
+        for (mut kind, _) in found.clone().into_iter().filter(|(kind, is_named)| *is_named && kind.group == group) {
+            kind.version = version.into();
+            add(&mut found, Some(kind), true);
         }
     }
     for Reader { scope, .. } in clues.readers.iter().filter(|reader| reader.policy.is_some()) {

@@ -126,7 +126,7 @@ fn a_pull_request_is_reviewed_mended_and_reviewed_again() {
     let (author, bot) = (gitea.token("author", "all"), gitea.token("bot", "read:user,write:issue,write:repository"));
     gitea.post(&author, "user/repos", json!({"name": "policies", "default_branch": "main"}));
 
-    let old = policy("old", "*");
+    let old = policy("old", "*").replace("Audit", "Enforce");
     let repository = Repository::with(&[("a.yaml", &old), ("e.yaml", &exception("old", "2027-06-01"))]);
     let remote = format!("http://author:{author}@{}/author/policies.git", gitea.address);
     repository.git(&["push", &remote, "main"]);
@@ -185,7 +185,7 @@ fn a_pull_request_is_reviewed_mended_and_reviewed_again() {
     assert_eq!(review(&bot).code, 1);
     assert_eq!(gitea.inline(), ["author b.yaml:12", "bot b.yaml:12", "bot d.yaml:12"]);
     let second = gitea.get(CONVERSATION);
-    let summary = second[0]["body"].as_str().unwrap();
+    let summary = second[0]["body"].as_str().unwrap().split("## admitlint").last().unwrap();
     assert!(
         summary.contains("`e.yaml:12`") && summary.contains("`d.yaml:13`") && !summary.contains("b.yaml"),
         "{summary}"
@@ -197,4 +197,17 @@ fn a_pull_request_is_reviewed_mended_and_reviewed_again() {
     assert_eq!(review(&bot).code, 0);
     assert_eq!(gitea.inline(), ["author b.yaml:12", "bot b.yaml:12"]);
     assert!(gitea.get(CONVERSATION)[0]["body"].as_str().unwrap().contains("no findings"));
+
+    repository.git(&["checkout", "main", "--", "."]);
+    repository.git(&["rm", "b.yaml", "c é.yaml"]);
+    repository.write("e.yaml", exception("old", "2027-06-01").replace("[backup]", "[backup, shop]"));
+    push();
+    assert_eq!(review(&bot).code, 0);
+    let summary = gitea.get(CONVERSATION)[0]["body"].as_str().unwrap().to_owned();
+    let top = summary.split("## admitlint").next().unwrap();
+    assert!(
+        top.contains("## This change admits more\n\n### Newly admitted") && top.contains("  namespace: shop"),
+        "{summary}"
+    );
+    assert!(top.contains("The exception is widened: it now also applies where the namespace is `shop`."), "{summary}");
 }

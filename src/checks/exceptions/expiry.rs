@@ -62,10 +62,9 @@ struct Expiry {
 }
 
 /// Every stated expiry, and whether there may be one that can't be seen.
-fn expiries(context: &Context) -> Option<(Vec<Expiry>, bool)> {
-    let (document, root) = (context.document, context.document.root());
-    let Notes { mut values, open } =
-        notes(document, context.settings.config.exceptions.expiry_key.as_deref(), &EXPIRY_KEYS)?;
+fn expiries(document: &Document, settings: &ExceptionSettings) -> Option<(Vec<Expiry>, bool)> {
+    let root = document.root();
+    let Notes { mut values, open } = notes(document, settings.expiry_key.as_deref(), &EXPIRY_KEYS)?;
     values.extend(
         [root.at("spec.expiresAt"), root.at("metadata.labels").get(TTL_LABEL)].into_iter().filter(|it| !it.is_absent()),
     );
@@ -86,13 +85,18 @@ fn expiries(context: &Context) -> Option<(Vec<Expiry>, bool)> {
     ))
 }
 
-/// The earliest date, with the days until it.
-fn deadline(context: &Context) -> Option<(Span, Date, i32)> {
-    let dated = expiries(context)?.0.into_iter().filter_map(|expiry| match expiry.reading {
+/// The earliest date on which an exception says that it expires.
+pub fn expiry_date(document: &Document, settings: &ExceptionSettings) -> Option<(Span, Date)> {
+    let dated = expiries(document, settings)?.0.into_iter().filter_map(|expiry| match expiry.reading {
         Reading::On(date) => Some((expiry.span, date)),
         _ => None,
     });
-    let (span, date) = dated.min_by_key(|(_, date)| *date)?;
+    dated.min_by_key(|(_, date)| *date)
+}
+
+/// The earliest date, with the days until it.
+fn deadline(context: &Context) -> Option<(Span, Date, i32)> {
+    let (span, date) = expiry_date(context.document, &context.settings.config.exceptions)?;
     Some((span, date, context.settings.today.until(date).ok()?.get_days()))
 }
 
@@ -106,7 +110,7 @@ pub fn expiry_edit(document: &Document, settings: &ExceptionSettings, date: &str
 }
 
 pub fn missing_expiry(context: &mut Context) {
-    let Some((stated, false)) = expiries(context) else { return };
+    let Some((stated, false)) = expiries(context.document, &context.settings.config.exceptions) else { return };
     if stated.iter().any(|expiry| !matches!(expiry.reading, Reading::After(_) | Reading::Never)) {
         return;
     }
@@ -131,7 +135,9 @@ pub fn missing_expiry(context: &mut Context) {
 }
 
 pub fn invalid_expiry(context: &mut Context) {
-    for Expiry { span, reading } in expiries(context).map(|(stated, _)| stated).unwrap_or_default() {
+    for Expiry { span, reading } in
+        expiries(context.document, &context.settings.config.exceptions).map(|(stated, _)| stated).unwrap_or_default()
+    {
         match reading {
             Reading::Ambiguous(day_first, month_first) => {
                 let [one, other] = [day_first, month_first].map(|date| date.strftime("%-d %B %Y"));
@@ -176,7 +182,8 @@ pub fn expiring_soon(context: &mut Context) {
 pub fn too_far(context: &mut Context) {
     let most = context.settings.config.exceptions.max_days;
     // An earlier date may come from a template.
-    let is_certain = expiries(context).is_some_and(|(_, open)| !open || context.document.partial);
+    let is_certain = expiries(context.document, &context.settings.config.exceptions)
+        .is_some_and(|(_, open)| !open || context.document.partial);
     if let Some((span, date, days)) = deadline(context).filter(|(_, _, days)| is_certain && *days > i32::from(most)) {
         context
             .report(span, format!("this exception expires on {date}, {days} days from now, which is as good as never"))

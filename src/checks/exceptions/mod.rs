@@ -5,4 +5,4 @@ mod dates;
 pub(super) mod effect;
 pub(super) mod expiry;
 
-pub use expiry::expiry_edit;
+pub use expiry::{expiry_date, expiry_edit};

@@ -62,6 +62,10 @@ impl Since {
         let changes = repository.changes_since(commit)?;
         Ok(Since { revision: Revision::open(repository, commit, &changes)?, changes })
     }
+
+    pub fn base(&self) -> Base<'_> {
+        Base { files: &self.revision, changes: &self.changes }
+    }
 }
 
 /// A report cut down to what is to be shown.
@@ -139,7 +143,7 @@ impl GateArguments {
             Ok::<_, analysis::Error>(findings)
         };
         let found = with_stale(std::mem::take(&mut report.findings), run)?;
-        let base = since.map(|since| Base { files: &since.revision, changes: &since.changes });
+        let base = since.map(Since::base);
         let Compared { mut new, mut standing, old } = match base {
             Some(base) => base.compare(&with_stale(base.findings(run)?, run)?, found, run),
             None => Compared { new: found, ..Compared::default() },

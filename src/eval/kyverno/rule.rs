@@ -5,6 +5,7 @@ use std::sync::OnceLock;
 use super::validate::{FixedPatterns, Validation};
 use super::{Exceptions, Request, Variables};
 use crate::eval::program::{Bindings, decisive};
+use crate::eval::verdict::EXISTING_VIOLATION;
 use crate::eval::{
     Admission, Finish, Membership, Outcome, Requester, Semantics, Verdict, assertion, params, pod_security,
 };
@@ -135,7 +136,7 @@ impl<'a> ReadyRule<'a> {
                 let finish = self.body(&mut validation, (rule, validate), &waivers)?;
                 match finish.outcome == Outcome::Fail && self.is_existing_violation(request, (rule, validate), patterns)
                 {
-                    true => return Some(Finish::new(Outcome::Skip, "the old object failed too")),
+                    true => return Some(Finish::new(Outcome::Skip, EXISTING_VIOLATION)),
                     false => Finish { has_swallowed_error: validation.has_swallowed, ..finish },
                 }
             }

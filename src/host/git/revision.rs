@@ -100,6 +100,10 @@ impl Revision {
 }
 
 impl Files for Revision {
+    fn is_plain_file(&self, path: &Path) -> bool {
+        self.blobs.contains_key(path) && !self.links.contains_key(path)
+    }
+
     fn kind(&self, path: &Path) -> Option<EntryKind> {
         let path = self.resolve(path)?;
         if self.is_on_disk(&path) {

@@ -175,14 +175,7 @@ fn values(attribute: Attribute, globs: &[&Glob], holds: bool) -> String {
 }
 
 fn entry(bag: Bag, key: &Glob, value: &Glob, holds: bool) -> String {
-    let (owner, noun) = match bag {
-        Bag::Labels => ("the object", "label"),
-        Bag::Annotations => ("the object", "annotation"),
-        Bag::NamespaceLabels => ("the namespace", "label"),
-        Bag::Groups => ("the user", "group"),
-        Bag::Roles => ("the user", "Role"),
-        Bag::ClusterRoles => ("the user", "ClusterRole"),
-    };
+    let (owner, noun) = bag.words();
     let article = match key {
         _ if !holds => "no",
         Glob::Exact(_) => "the",

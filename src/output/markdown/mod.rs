@@ -1,6 +1,6 @@
 //! Findings as Markdown, for job summaries and for comments on a pull request.
 
-mod escape;
+pub(super) mod escape;
 mod suggestion;
 
 use std::io::{self, Write};

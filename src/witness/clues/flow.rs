@@ -218,7 +218,9 @@ impl Clues<'_> {
             None if kind.is_namespace() => return Flow::at(NAMESPACE),
             None => cluster.all(&kind.name).iter().collect(),
         };
-        if !found.is_empty() {
+        if !found.is_empty() && kind.name == "Secret" {
+            return Flow::default();
+        } else if !found.is_empty() {
             return Flow::any(found.into_iter().cloned().map(Flow::constant));
         }
         let (name, namespace) = (text("name").unwrap_or(PLAIN), text("namespace").filter(|_| kind.namespaced));

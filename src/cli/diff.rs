@@ -1,0 +1,54 @@
+use std::path::PathBuf;
+
+use super::Verdict;
+use super::check::gate::{self, Since};
+use super::common::{Failure, Input, Session, print};
+use crate::apply::Resource;
+use crate::diff;
+use crate::host::Disk;
+use crate::output::{DiffFormat, write_changes};
+
+const EXAMPLES: &str = "\
+Examples:
+  admitlint diff main                         What this branch and the uncommitted changes do
+  admitlint diff HEAD policies/ -r manifests/ Also name the workloads whose decision changes
+  admitlint diff origin/main --fail-on-weakening --format markdown";
+
+/// Show what a change newly admits and denies
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct DiffArguments {
+    /// The git revision whose merge base the working tree is compared with
+    #[arg(value_name = "BASE")]
+    base: String,
+    /// Report only on the policies in these files and folders
+    #[arg(value_name = "PATH", default_value = ".")]
+    paths: Vec<PathBuf>,
+    /// A file or folder of manifests, or `-` for standard input (repeatable)
+    #[arg(long, short, visible_alias = "resource", value_name = "PATH")]
+    resources: Vec<PathBuf>,
+    /// Exit with 1 if anything is newly admitted, or if that can't be told for a rule that blocks
+    #[arg(long)]
+    fail_on_weakening: bool,
+    #[arg(long, value_enum, default_value_t = DiffFormat::Human)]
+    format: DiffFormat,
+    /// Exit with 0 when neither revision has a policy
+    #[arg(long)]
+    allow_empty: bool,
+}
+
+pub fn run(session: &Session, arguments: &DiffArguments) -> Result<Verdict, Failure> {
+    let paths: Vec<PathBuf> = arguments.paths.iter().map(|path| session.absolute(path)).collect();
+    let repository = gate::repository_of(&paths)?;
+    let since = Since::open(&repository, &repository.merge_base(&arguments.base)?)?;
+    let mut input = Input::new();
+    let named = input.paths(session, &arguments.resources, None)?;
+    let resources = Resource::read_all(&input.files, &named)?;
+    let diff = diff::compare((since.base(), &Disk), &paths, &resources, &session.options)?;
+    if diff.policies == 0 && diff.changes.is_empty() && !arguments.allow_empty {
+        let failure = Failure::new("nothing to compare: neither revision has an admission policy here");
+        return Err(failure.help("pass --allow-empty if that is expected"));
+    }
+    print(|out| write_changes(out, arguments.format, &diff, session.style()))?;
+    Ok(if arguments.fail_on_weakening && diff.weakens() { Verdict::Findings } else { Verdict::Clean })
+}
