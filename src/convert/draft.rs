@@ -14,6 +14,8 @@ pub struct Draft {
     /// Those that somebody wrote. The converter's own are in the validations, as named parts.
     pub variables: Vec<(Text, Cel)>,
     pub validations: Vec<Validation>,
+    /// Audit annotations, by their keys.
+    pub annotations: Vec<(Text, Cel)>,
     /// What a reviewer should know.
     pub notes: Vec<String>,
 }
@@ -22,6 +24,8 @@ pub struct Draft {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Shape {
     pub resources: Vec<ResourceRule>,
+    /// `matchConstraints` that somebody wrote, in place of `resources`.
+    pub constraints: Option<Kept>,
     pub namespaces: Vec<Requirement>,
     pub conditions: Vec<(Text, Cel)>,
     pub bindings: Vec<Binding>,
@@ -35,6 +39,16 @@ pub struct Shape {
 pub struct Binding {
     pub actions: Vec<&'static str>,
     pub namespaces: Vec<Requirement>,
+}
+
+/// A part of the original that is copied.
+#[derive(Clone, Debug)]
+pub struct Kept(pub Node);
+
+impl PartialEq for Kept {
+    fn eq(&self, other: &Kept) -> bool {
+        self.0.is_same_as(&other.0)
+    }
 }
 
 #[derive(Clone, Debug)]

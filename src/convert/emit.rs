@@ -1,7 +1,7 @@
 //! Writes a draft as the documents of its dialect.
 
 use super::cel::{Cel, Checker, hoist, print, tidy};
-use super::draft::{Binding, Draft, Exception};
+use super::draft::{Binding, Draft, Exception, Kept};
 use super::lanes::ResourceRule;
 use super::matching::Requirement;
 use super::{Dialect, Job};
@@ -50,6 +50,13 @@ fn selector(requirements: &[Requirement]) -> Node {
     filled([("matchExpressions", Node::list(requirements.iter().map(entry)))])
 }
 
+fn narrowed(Kept(constraints): &Kept, namespaces: &[Requirement]) -> Node {
+    const PATH: [&str; 2] = ["namespaceSelector", "matchExpressions"];
+    let (own, added) = (constraints.get(PATH[0]).get(PATH[1]), selector(namespaces));
+    let all = Node::list(own.items().iter().chain(added.get(PATH[1]).items()).cloned());
+    if namespaces.is_empty() { constraints.clone() } else { constraints.with_at(&PATH, all) }
+}
+
 fn resource_rule(rule: &ResourceRule) -> Node {
     Node::map([
         ("apiGroups", Node::list(rule.groups.iter().cloned())),
@@ -67,10 +74,11 @@ fn named<'c>(expressions: impl IntoIterator<Item = &'c (Text, Cel)>) -> Node {
 }
 
 impl Draft {
-    /// Its variables, and each validation's test and message, as they are printed.
+    /// Its variables, and each validation's test and message, then each annotation's key and value, as they are printed.
     pub fn expressions(&self) -> (Vec<(Text, Cel)>, Vec<[Cel; 2]>) {
         let both =
             self.validations.iter().flat_map(|it| [tidy(&it.passes), it.message.as_ref().map_or("".into(), tidy)]);
+        let both = both.chain(self.annotations.iter().flat_map(|(key, value)| [key.as_str().into(), value.clone()]));
         let (mut expressions, mut variables) = (both.collect::<Vec<Cel>>(), self.variables.clone());
         hoist(&mut expressions, &mut variables);
         (variables, expressions.as_chunks().0.to_vec())
@@ -81,6 +89,9 @@ pub fn documents(job: &Job, draft: &Draft, name: &str) -> Vec<Node> {
     let (shape, is_vap) = (&draft.shape, job.dialect == Dialect::Vap);
     let checker = if is_vap { Checker::Schemas } else { Checker::None };
     let (variables, expressions) = draft.expressions();
+    let annotations = Node::list(expressions[draft.validations.len()..].iter().map(|[key, value]| {
+        Node::map([("key", key.as_str().unwrap_or_default().into()), ("valueExpression", print(value, checker).into())])
+    }));
     let validations = draft.validations.iter().zip(expressions).map(|(validation, [passes, message])| {
         let message = match message.as_str() {
             Some("") => ("message", Node::NULL),
@@ -97,6 +108,7 @@ pub fn documents(job: &Job, draft: &Draft, name: &str) -> Vec<Node> {
         ("resourceRules", Node::list(shape.resources.iter().map(resource_rule))),
         ("namespaceSelector", selector(&shape.namespaces)),
     ]);
+    let constraints = shape.constraints.as_ref().map_or(constraints, |kept| narrowed(kept, &shape.namespaces));
     let conditions: Vec<(Text, Cel)> = shape.conditions.iter().map(|(name, cel)| (name.clone(), tidy(cel))).collect();
     let failure_policy = ("failurePolicy", if shape.ignores_errors { "Ignore" } else { "Fail" }.into());
     let logic = [
@@ -104,6 +116,7 @@ pub fn documents(job: &Job, draft: &Draft, name: &str) -> Vec<Node> {
         ("matchConditions", named(&conditions)),
         ("variables", named(&variables)),
         ("validations", Node::list(validations)),
+        ("auditAnnotations", annotations),
     ];
     let source = &job.document.meta.node;
     if is_vap {

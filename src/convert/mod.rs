@@ -4,16 +4,20 @@
 pub mod cel;
 mod draft;
 mod emit;
+mod filters;
 mod kyverno;
 mod lanes;
 mod matching;
 mod text;
+mod validating_policy;
 mod value;
+mod written;
 
 pub use draft::Draft;
 pub use emit::documents;
 
 use crate::config::Config;
+use crate::model::cel_policy::Flavor;
 use crate::model::{Document, Object};
 use crate::project::View;
 use crate::source::{Span, is_test_material};
@@ -90,6 +94,8 @@ impl<'a> Job<'a> {
     pub fn parts(&self) -> Vec<Part> {
         match &self.document.object {
             Object::KyvernoPolicy(policy) => (0..policy.rules.len()).map(|index| self.rule(policy, index)).collect(),
+            _ if self.dialect != Dialect::Vap => Vec::new(),
+            Object::CelPolicy(policy) if policy.flavor == Flavor::Validating => vec![self.validating_policy(policy)],
             _ => Vec::new(),
         }
     }

@@ -56,7 +56,7 @@ pub fn load<'a>(documents: &[&'a Document], cluster: &Cluster) -> Vec<Mutation<'
                 }
             }
             Object::CelPolicy(policy) if matches!(policy.flavor, Flavor::Mutating | Flavor::MutatingAdmission) => {
-                let scope = cel_scope(policy).subtract(if policy.flavor.is_native() {
+                let scope = cel_scope(policy, cluster.kyverno()).subtract(if policy.flavor.is_native() {
                     Scope::Nothing
                 } else {
                     skipped.clone()
@@ -76,9 +76,13 @@ pub fn load<'a>(documents: &[&'a Document], cluster: &Cluster) -> Vec<Mutation<'
     mutations
 }
 
-fn cel_scope(policy: &CelPolicy) -> Scope {
+fn cel_scope(policy: &CelPolicy, kyverno: u32) -> Scope {
     let controllers = Scope::any(POD_CONTROLLERS.map(|kind| Scope::equals(Attribute::Kind, kind)));
-    policy.scope().union(Scope::all([Scope::when(policy.has_autogen()), controllers, policy.constraints.filters()]))
+    policy.scope().union(Scope::all([
+        Scope::when(policy.has_autogen(Some(kyverno))),
+        controllers,
+        policy.constraints.filters(),
+    ]))
 }
 
 /// The last key of a JSON pointer.

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::program::{Bindings, decisive, under};
 use super::{Admission, Cluster, Evaluator, Finish, Loaded, Membership, Outcome, Semantics, Verdict};
-use crate::kube::{Kind, POD_CONTROLLERS, pod_template_path};
+use crate::kube::pod_template_path;
 use crate::lang::Fault;
 use crate::lang::cel::Dialect;
 use crate::model::cel_policy::{CelException, CelPolicy, Flavor};
@@ -65,14 +65,10 @@ fn with_doubles(node: &Node) -> Node {
 
 /// The controllers that get a copy, by the way to their Pod template.
 fn copies(model: &CelPolicy, kyverno: u32) -> Vec<(&'static [&'static str], Scope)> {
-    let has_copies = match model.has_autogen() {
+    let has_copies = match model.has_autogen(Some(kyverno)) {
         Truth::No => return Vec::new(),
-        _ if kyverno < 19 && !model.constraints.namespace_selector.is_unset() => return Vec::new(),
         truth => Scope::when(truth),
     };
-    let chosen = model.spec.at("autogen.podControllers.controllers");
-    let is_chosen =
-        |kind: &&Kind| !chosen.is_list() || chosen.items().iter().any(|it| it.as_str() == Some(&kind.plural));
     let operations =
         model.constraints.rules.any(|rule| rule.operations.any(|it| exactly_or_all(Attribute::Operation, it)));
     let shared = Scope::all([
@@ -81,9 +77,8 @@ fn copies(model: &CelPolicy, kyverno: u32) -> Vec<(&'static [&'static str], Scop
         Scope::equals(Attribute::Subresource, ""),
         model.constraints.namespace_selector.namespace_scope(),
     ]);
-    let kinds = POD_CONTROLLERS.into_iter().filter(|name| *name != "ReplicationController").filter_map(Kind::built_in);
     let mut copies: Vec<(&[&str], Scope)> = Vec::new();
-    for (kind, path) in kinds.filter(is_chosen).filter_map(|kind| Some((kind, pod_template_path(&kind.name)?))) {
+    for (kind, path) in model.controllers().filter_map(|kind| Some((kind, pod_template_path(&kind.name)?))) {
         let scope = Scope::equals(Attribute::Group, &kind.group).intersect(Scope::equals(Attribute::Kind, &kind.name));
         match copies.iter_mut().find(|(known, _)| *known == path) {
             Some((_, known)) => *known = known.clone().union(scope),
@@ -133,10 +128,7 @@ impl<'a> Policy<'a> {
             let Object::CelException(exception) = &candidate.object else { return None };
             let expiry = exception.spec.get("expiresAt").as_str().and_then(|text| text.parse::<Timestamp>().ok());
             let is_expired = cluster.kyverno() >= 19 && expiry.is_some_and(|expiry| expiry < cluster.now);
-            let is_named = exception.policies.iter().any(|policy| {
-                policy.name.as_str() == Some(document.written_name())
-                    && policy.kind.as_str() == Some(&document.header.kind)
-            });
+            let is_named = exception.names(&document.header.kind, document.written_name());
             (is_named && !is_expired).then_some((*candidate, &**exception))
         };
         Some(Policy { document, model, variants, exceptions: documents.iter().filter_map(exception).collect() })

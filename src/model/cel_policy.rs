@@ -3,6 +3,7 @@
 use super::expression::{Expression, Named, Program};
 use super::field::{Field, List, Names};
 use super::resources::{FailurePolicy, MatchResources};
+use crate::kube::{Kind, POD_CONTROLLERS};
 use crate::scope::{Scope, Truth};
 use crate::source::Text;
 use crate::yaml::Node;
@@ -121,9 +122,9 @@ impl CelPolicy {
         }
     }
 
-    /// Whether Kyverno copies this Pod policy for controllers.
-    pub fn has_autogen(&self) -> Truth {
-        let MatchResources { rules, excluded, object_selector, .. } = &self.constraints;
+    /// Whether Kyverno copies this Pod policy for controllers, in this minor version if that is known.
+    pub fn has_autogen(&self, kyverno: Option<u32>) -> Truth {
+        let MatchResources { rules, excluded, object_selector, namespace_selector, .. } = &self.constraints;
         let controllers = Names::names(self.spec.at("autogen.podControllers.controllers"));
         if !matches!(self.flavor, Flavor::Validating | Flavor::Mutating | Flavor::ImageValidating) {
             return Truth::No;
@@ -135,7 +136,20 @@ impl CelPolicy {
         let is_switched_off = controllers.is_empty() && self.spec.at("autogen.podControllers.controllers").is_list();
         let is_plain_pod_rule = matches!(&rules[..], [rule] if rule.names.is_empty()
             && only(&rule.groups, "") && only(&rule.versions, "v1") && only(&rule.resources, "pods"));
-        (is_plain_pod_rule && excluded.is_empty() && object_selector.is_unset() && !is_switched_off).into()
+        let takes_selector = kyverno.map_or(Truth::Unknown, |minor| (minor >= 19).into());
+        Truth::all([
+            (is_plain_pod_rule && excluded.is_empty() && object_selector.is_unset() && !is_switched_off).into(),
+            Truth::any([namespace_selector.is_unset().into(), takes_selector]),
+        ])
+    }
+
+    /// The kinds that get a copy, if it has autogen.
+    pub fn controllers(&self) -> impl Iterator<Item = &'static Kind> {
+        let chosen = self.spec.at("autogen.podControllers.controllers");
+        let kinds = POD_CONTROLLERS.into_iter().filter(|name| *name != "ReplicationController");
+        kinds
+            .filter_map(Kind::built_in)
+            .filter(|kind| !chosen.is_list() || chosen.items().iter().any(|it| it.as_str() == Some(&kind.plural)))
     }
 }
 
@@ -185,6 +199,10 @@ pub struct PolicyRef {
 }
 
 impl CelException {
+    pub fn names(&self, kind: &str, name: &str) -> bool {
+        self.policies.iter().any(|policy| policy.name.as_str() == Some(name) && policy.kind.as_str() == Some(kind))
+    }
+
     pub fn read(spec: &Node) -> CelException {
         let reference =
             |node: &Node| PolicyRef { name: Field::name(node.get("name")), kind: Field::name(node.get("kind")) };

@@ -114,11 +114,10 @@ impl Bench<'_> {
     /// A ValidatingAdmissionPolicy has no namespace to tell two Policies apart.
     fn base_name(&self) -> String {
         let document = self.job.document;
-        let namespace = document
-            .meta
-            .namespace
-            .as_str()
-            .filter(|_| document.header.kind == "Policy" && self.job.dialect == Dialect::Vap);
+        let namespace = document.meta.namespace.as_str().filter(|_| {
+            matches!(document.header.kind.as_str(), "Policy" | "NamespacedValidatingPolicy")
+                && self.job.dialect == Dialect::Vap
+        });
         valid_name(
             &namespace.into_iter().chain([document.written_name()]).collect::<Vec<_>>().join("-"),
             self.job.dialect,

@@ -67,6 +67,10 @@ impl Bench<'_> {
             let kinds = policy.rules.iter().flat_map(|rule| rule.matches.kinds());
             kinds.flat_map(|selector| project.crds(selector.kind.as_str())).for_each(|crd| cluster.add(crd.root()));
         }
+        if let Object::CelPolicy(policy) = &self.job.document.object {
+            let plurals = policy.constraints.rules.iter().flat_map(|rule| rule.resources.texts());
+            plurals.flat_map(|plural| project.crds(plural)).for_each(|crd| cluster.add(crd.root()));
+        }
         self.resources.iter().for_each(|resource| cluster.add(&resource.root));
         cluster
     }

@@ -64,8 +64,9 @@ pub fn autogen_off(context: &mut Context) {
 }
 
 fn cel_autogen_off(context: &mut Context, policy: &CelPolicy) {
+    let kyverno = context.settings.config.targets.kyverno.map(|version| version.minor);
     let controllers = Names::names(policy.spec.at("autogen.podControllers.controllers"));
-    for name in controllers.iter().filter(|_| policy.has_autogen().is_yes()) {
+    for name in controllers.iter().filter(|_| policy.has_autogen(kyverno).is_yes()) {
         if let Some(kind) = controller_like(name).filter(|kind| kind.plural != name.value) {
             let fix = context.respelling(name.span, &kind.plural);
             context
@@ -79,7 +80,7 @@ fn cel_autogen_off(context: &mut Context, policy: &CelPolicy) {
     }
     let is_unmatched =
         |name: &str| controller_like(name).is_some_and(|kind| !policy.constraints.scope().may_concern(kind));
-    if policy.has_autogen().is_no() && !controllers.is_empty() && controllers.texts().all(is_unmatched) {
+    if policy.has_autogen(kyverno).is_no() && !controllers.is_empty() && controllers.texts().all(is_unmatched) {
         let place = context.document.locate(controllers.span);
         context
             .report(policy.constraints.rules.first().map_or(controllers.span, |rule| rule.resources.span), "autogen needs one rule on core `v1` `pods` and nothing else, so it is off and these controllers are not checked")
@@ -95,7 +96,8 @@ fn span_of(context: &Context, node: &Node, needle: &str) -> Option<Span> {
 
 pub fn autogen_moves_path(context: &mut Context) {
     const MOVED: &str = "autogen moves this into the Pod template of a controller, which has no namespace";
-    if let Some(policy) = context.cel_policy().filter(|policy| policy.has_autogen().is_yes()) {
+    let kyverno = context.settings.config.targets.kyverno.map(|version| version.minor);
+    if let Some(policy) = context.cel_policy().filter(|policy| policy.has_autogen(kyverno).is_yes()) {
         for expression in context.expressions() {
             if let Some(span) = span_of(context, &expression.node, "object.?spec") {
                 context

@@ -35,10 +35,11 @@ pub fn never_matches(context: &mut Context) {
                 .help("join alternatives with `||` in one condition");
         }
         Object::CelPolicy(policy) if policy.runs_at_admission().is_yes() => {
+            let kyverno = context.settings.config.targets.kyverno.map(|version| version.minor);
             // The copies for controllers have other kinds, which a condition may ask for.
             let on_kind = |test: &Test| {
                 (matches!(test, Test::Is(Attribute::Kind | Attribute::Resource | Attribute::Group, _))
-                    && !policy.has_autogen().is_no())
+                    && !policy.has_autogen(kyverno).is_no())
                 .then_some(Scope::Unknown)
             };
             resources(

@@ -14,6 +14,8 @@ mod written_cel;
 
 use std::cell::{Cell, RefCell};
 
+pub(super) use written_cel::MOVED;
+
 use super::draft::Params;
 use super::lanes::Lane;
 use super::value::Cases;

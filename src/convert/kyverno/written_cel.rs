@@ -10,7 +10,7 @@ use crate::source::Text;
 use crate::yaml::Node;
 
 /// What autogen replaces, and the variable that takes its place.
-const MOVED: [(&str, &str, &str); 4] = [
+pub const MOVED: [(&str, &str, &str); 4] = [
     ("object", "spec", "podSpec"),
     ("object", "metadata", "podMetadata"),
     ("oldObject", "spec", "oldPodSpec"),
