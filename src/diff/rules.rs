@@ -277,7 +277,7 @@ impl<'s> Unit<'s> {
             let set = bindings.clone().filter(|(binding, _)| !binding.spec.get(key).is_absent());
             set.fold(0u64, |sum, (binding, document)| sum.wrapping_add(digest(binding.spec.get(key), document)))
         };
-        let has_autogen = policy.has_autogen().is_yes();
+        let has_autogen = policy.has_autogen(None).is_yes();
         Rule {
             scope: policy.constraints.scope().intersect(bound),
             enforced,
