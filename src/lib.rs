@@ -21,6 +21,7 @@ pub mod lsp;
 pub mod model;
 pub mod output;
 pub mod project;
+pub mod promote;
 pub mod rewrite;
 pub mod scope;
 pub mod source;

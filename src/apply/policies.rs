@@ -70,6 +70,20 @@ pub struct PolicySet {
 impl PolicySet {
     /// A kustomization counts only if it lies under the paths. The inputs of tests count only if they are named.
     pub fn load(files: &dyn Files, paths: &[PathBuf], options: &Options) -> Result<PolicySet, Refusal> {
+        PolicySet::load_unless(files, paths, options, stops_loading)
+    }
+
+    /// For a job that evaluates nothing, and so needs only that every document can be read.
+    pub fn read(files: &dyn Files, paths: &[PathBuf], options: &Options) -> Result<PolicySet, Refusal> {
+        PolicySet::load_unless(files, paths, options, |finding| Rule::group_of(&finding.rule) == "input")
+    }
+
+    fn load_unless(
+        files: &dyn Files,
+        paths: &[PathBuf],
+        options: &Options,
+        is_fatal: fn(&Finding) -> bool,
+    ) -> Result<PolicySet, Refusal> {
         let options = loading_options(options);
         let is_wanted = |file: &Path| paths.iter().any(|path| file.starts_with(path) && !is_test_material(file, path));
         let (mut documents, mut refused, mut first) = (Vec::new(), Vec::new(), None);
@@ -79,7 +93,7 @@ impl PolicySet {
                 return Err(analysis::Error::Read { path, error }.into());
             }
             let alone = workspace.on_its_own(files);
-            refused.extend(alone.findings.into_iter().filter(stops_loading));
+            refused.extend(alone.findings.into_iter().filter(is_fatal));
             documents.extend(alone.documents.into_iter().filter(|document| !document.partial));
             let skipped = skipped(&workspace.settings, &documents);
             first.get_or_insert((workspace.settings, skipped));

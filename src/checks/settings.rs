@@ -35,7 +35,8 @@ impl Settings {
         for name in selection.select.iter().chain(&selection.ignore) {
             settings.check_name(name)?;
         }
-        for name in config.rules.keys().chain(config.overrides.iter().flat_map(|entry| entry.rules.keys())) {
+        let levelled = config.rules.keys().chain(config.overrides.iter().flat_map(|entry| entry.rules.keys()));
+        for name in levelled.chain(&config.promote.blocking_warnings) {
             settings.check_name(name.get_ref()).map_err(|error| match &config.file {
                 Some(file) => ConfigError { help: error.help, ..ConfigError::new(file, name.span(), error.message) },
                 None => error,

@@ -89,6 +89,9 @@ pub fn run(session: &Session, arguments: &CheckArguments) -> Result<Verdict, Fai
         return Ok(if changes.is_empty() { Verdict::Clean } else { Verdict::Findings });
     }
     store(session, &changes)?;
+    if !changes.is_empty() {
+        note(&format!("Applied {} to {}.", fix_count(&changes), count(changes.len(), "file")));
+    }
     let mut run = Run::new(&input.files, &paths, &options);
     if arguments.write_baseline {
         arguments.gate.write_baseline(session, &report, &mut run)?;
@@ -122,17 +125,14 @@ fn fix_count(changes: &[Change]) -> String {
 }
 
 /// Writes every file that can be written before it gives up on those that can't.
-fn store(session: &Session, changes: &[Change]) -> Result<(), Failure> {
+pub(super) fn store(session: &Session, changes: &[Change]) -> Result<(), Failure> {
     let failure = |change: &Change| {
         let error = host::replace(&change.before, &change.after).err()?;
-        Some(format!("{} was not fixed: {error}", session.style().path(change.before.path())))
+        Some(format!("{} was not changed: {error}", session.style().path(change.before.path())))
     };
     let failures: Vec<String> = changes.iter().filter_map(failure).collect();
     if !failures.is_empty() {
         return Err(Failure::new(failures.join("\n")));
-    }
-    if !changes.is_empty() {
-        note(&format!("Applied {} to {}.", fix_count(changes), count(changes.len(), "file")));
     }
     Ok(())
 }

@@ -5,7 +5,9 @@ mod check;
 mod common;
 mod convert;
 mod diff;
+mod exceptions;
 mod explain;
+mod promote;
 mod review;
 mod server;
 mod test;
@@ -25,6 +27,8 @@ Examples:
   admitlint convert --to vap policies/     Rewrite policies, and verify the rewrite
   admitlint diff main                      Show what a change newly admits and denies
   admitlint review --dry-run               Show what would be posted on the pull request
+  admitlint promote . --reports polr.yaml  Show which rules can move to Enforce
+  admitlint exceptions --expiring 30d      List the exceptions, and fail if one is due
   admitlint explain wildcard-kind          Show a rule's page
 
 Exit codes: 0 nothing to act on, 1 findings, 2 the job could not be done.";
@@ -48,6 +52,8 @@ enum Command {
     Convert(convert::ConvertArguments),
     Diff(diff::DiffArguments),
     Review(review::ReviewArguments),
+    Promote(promote::PromoteArguments),
+    Exceptions(exceptions::ExceptionsArguments),
     Server(server::ServerArguments),
 }
 
@@ -68,6 +74,8 @@ pub fn main() -> ExitCode {
         Command::Convert(arguments) => convert::run(&session, &arguments),
         Command::Diff(arguments) => diff::run(&session, &arguments),
         Command::Review(arguments) => review::run(&session, &arguments),
+        Command::Promote(arguments) => promote::run(&session, &arguments),
+        Command::Exceptions(arguments) => exceptions::run(&session, &arguments),
         Command::Server(arguments) => server::run(&session, &arguments),
     });
     match result {

@@ -2,6 +2,7 @@
 
 mod error;
 mod paths;
+mod promote;
 mod values;
 
 use std::collections::BTreeMap;
@@ -10,6 +11,7 @@ use std::sync::Arc;
 
 pub use error::ConfigError;
 pub use paths::PathPatterns;
+pub use promote::{ExpectedFailure, PromoteSettings};
 use serde::Deserialize;
 use toml::Spanned;
 pub use values::{Level, Version};
@@ -34,6 +36,7 @@ pub struct Config {
     pub rules: Levels,
     pub overrides: Vec<Override>,
     pub exceptions: ExceptionSettings,
+    pub promote: PromoteSettings,
     pub kyverno: EngineSettings,
     pub gatekeeper: EngineSettings,
     pub targets: Targets,
@@ -85,6 +88,8 @@ pub struct ExceptionSettings {
     /// An annotation or label that holds the expiry, besides those that are recognised by their name.
     pub expiry_key: Option<String>,
     pub reason_key: Option<String>,
+    /// Also looked for on Namespaces and in reports.
+    pub owner_key: Option<String>,
     pub expiring_soon_days: u16,
     pub max_days: u16,
     #[serde(deserialize_with = "values::percent")]
@@ -96,6 +101,7 @@ impl Default for ExceptionSettings {
         ExceptionSettings {
             expiry_key: None,
             reason_key: None,
+            owner_key: None,
             expiring_soon_days: 14,
             max_days: 366,
             max_exempt_percent: 50,

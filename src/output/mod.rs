@@ -9,6 +9,7 @@ mod json;
 mod junit;
 pub mod markdown;
 mod policy_report;
+mod rollout;
 mod safe_text;
 mod sarif;
 mod suites;
@@ -21,6 +22,7 @@ pub use changes::{DiffFormat, changes_as_markdown, write_changes};
 pub use diff::write_diff;
 pub use human::{write_error, write_findings};
 pub use policy_report::write_policy_report;
+pub use rollout::{RolloutFormat, write_rollout};
 pub use safe_text::{printable, redacted};
 pub use suites::{TestFormat, write_tests};
 

@@ -144,24 +144,7 @@ impl<'a> View<'a> {
         let possible = self.possible_references(&symbol.family, name).into_iter().map(|it| (it, Truth::Unknown));
         let certain = self.references(&symbol.family, name).into_iter().map(|it| (it, Truth::Yes));
         let exemption = |(document, certainty): (&'a Document, Truth)| {
-            let (applies, scope) = match (&document.object, rule) {
-                (Object::Exception(exception), Some((rule, rule_name))) => {
-                    let meant =
-                        exception.entries.iter().filter(|entry| entry.policy_name().is_none_or(|(_, it)| it == name));
-                    let is_named = Truth::any(
-                        meant
-                            .map(|entry| entry.names_rule(rule_name))
-                            .chain((!exception.entries.complete).then_some(Truth::Unknown)),
-                    );
-                    let is_pod_security = rule.validate().is_some_and(|it| matches!(it.check, Check::PodSecurity(_)));
-                    let waives_in_part = if is_pod_security { exception.pod_security.has(|_| true) } else { Truth::No };
-                    (is_named.min(!waives_in_part), Cow::Borrowed(&exception.scope))
-                }
-                (Object::CelException(exception), _) => {
-                    (!exception.waives_in_part, Cow::Owned(exception.conditions.conditions_scope()))
-                }
-                _ => return None,
-            };
+            let (applies, scope) = exemption(document, name, rule)?;
             match applies.min(certainty) {
                 Truth::No => None,
                 Truth::Unknown => Some((document, Cow::Owned(scope.into_owned().intersect(Scope::Unknown)))),
@@ -177,6 +160,31 @@ impl<'a> View<'a> {
             _ => engine.skips(config, self.installs()),
         }
     }
+}
+
+/// Whether an exception that refers to a policy lifts it, or one of its rules, whole, and for which requests.
+pub fn exemption<'a>(
+    document: &'a Document,
+    name: &str,
+    rule: Option<(&kyverno::Rule, &str)>,
+) -> Option<(Truth, Cow<'a, Scope>)> {
+    Some(match (&document.object, rule) {
+        (Object::Exception(exception), Some((rule, rule_name))) => {
+            let meant = exception.entries.iter().filter(|entry| entry.policy_name().is_none_or(|(_, it)| it == name));
+            let is_named = Truth::any(
+                meant
+                    .map(|entry| entry.names_rule(rule_name))
+                    .chain((!exception.entries.complete).then_some(Truth::Unknown)),
+            );
+            let is_pod_security = rule.validate().is_some_and(|it| matches!(it.check, Check::PodSecurity(_)));
+            let waives_in_part = if is_pod_security { exception.pod_security.has(|_| true) } else { Truth::No };
+            (is_named.min(!waives_in_part), Cow::Borrowed(&exception.scope))
+        }
+        (Object::CelException(exception), _) => {
+            (!exception.waives_in_part, Cow::Owned(exception.conditions.conditions_scope()))
+        }
+        _ => return None,
+    })
 }
 
 impl Engine {

@@ -20,7 +20,7 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 pub use fixed::FixedField;
-pub use gates::{Engine, Gate};
+pub use gates::{Engine, Gate, exemption};
 pub use manifest::{Manifest, Parsed};
 pub use overlay::top_kustomizations;
 pub use settle::{Answer, Catalog, Site, parallel_map, settle, settle_then};

@@ -15,7 +15,7 @@ use crate::config::{Config, FILE_NAME};
 use crate::source::{Files, Location, Severity, SourceFile, Span};
 
 /// The keys that [`understood_changes`] and [`levels::lowered`] judge.
-const UNDERSTOOD: [&str; 7] = [
+const UNDERSTOOD: [&str; 12] = [
     "exclude",
     "fail-on",
     "system-namespaces",
@@ -23,6 +23,11 @@ const UNDERSTOOD: [&str; 7] = [
     "overrides",
     "exceptions.max-days",
     "exceptions.expiring-soon-days",
+    "exceptions.max-exempt-percent",
+    "promote.min-days",
+    "promote.max-failures",
+    "promote.blocking-warnings",
+    "promote.expected",
 ];
 
 pub(super) fn loosened(base: Base, run: &mut Run) -> Vec<Loosening> {
@@ -107,15 +112,33 @@ fn understood_changes(before: &Config, after: &Config) -> Vec<(String, String)> 
     if new > old {
         add("fail-on", format!("raises `fail-on` from `{old}` to `{new}`"));
     }
-    let (old, new) = (before.exceptions.max_days, after.exceptions.max_days);
-    if new > old {
-        add("exceptions.max-days", format!("raises `exceptions.max-days` from {old} to {new}"));
+    for ((key, is_ceiling, old), (.., new)) in limits(before).into_iter().zip(limits(after)) {
+        if new != old && (new > old) == is_ceiling {
+            add(key, format!("{} `{key}` from {old} to {new}", if is_ceiling { "raises" } else { "lowers" }));
+        }
     }
-    let (old, new) = (before.exceptions.expiring_soon_days, after.exceptions.expiring_soon_days);
-    if new < old {
-        add("exceptions.expiring-soon-days", format!("lowers `exceptions.expiring-soon-days` from {old} to {new}"));
+    let (old, new) = (&before.promote, &after.promote);
+    for name in old.blocking_warnings.iter().filter(|name| !new.blocking_warnings.contains(name)) {
+        add("promote.blocking-warnings", format!("removes `{}` from `promote.blocking-warnings`", name.get_ref()));
+    }
+    for failure in new.expected.iter().filter(|it| !old.expected.iter().any(|known| known.is_about_the_same(it))) {
+        add(
+            "promote.expected",
+            format!("expects failures of `{}`, which then don't hold up its promotion", failure.rule),
+        );
     }
     found
+}
+
+/// Each number's key, whether a higher one is looser, and its value.
+fn limits(Config { exceptions, promote, .. }: &Config) -> [(&'static str, bool, u16); 5] {
+    [
+        ("exceptions.max-days", true, exceptions.max_days),
+        ("exceptions.expiring-soon-days", false, exceptions.expiring_soon_days),
+        ("exceptions.max-exempt-percent", true, exceptions.max_exempt_percent.into()),
+        ("promote.min-days", false, promote.min_days),
+        ("promote.max-failures", true, promote.max_failures),
+    ]
 }
 
 /// The items of one list that the other lacks.

@@ -34,6 +34,7 @@ const EXPIRY_KEYS: [&str; 17] = [
     "notafter",
 ];
 const REASON_KEYS: [&str; 6] = ["reason", "justification", "rationale", "description", "ticket", "why"];
+const OWNER_KEYS: [&str; 7] = ["owner", "owners", "ownedby", "team", "contact", "maintainer", "requestedby"];
 
 /// The fields of an exception that may hold a certain piece of information.
 struct Notes<'a> {
@@ -42,18 +43,74 @@ struct Notes<'a> {
     open: bool,
 }
 
+fn is_key(key: &str, configured: Option<&str>, endings: &[&str]) -> bool {
+    let letters = key.bytes().rev().filter(u8::is_ascii_alphabetic).map(|it| it.to_ascii_lowercase());
+    Some(key) == configured || endings.iter().any(|ending| letters.clone().take(ending.len()).eq(ending.bytes().rev()))
+}
+
+pub fn is_owner_key(key: &str, configured: Option<&str>) -> bool {
+    is_key(key, configured, &OWNER_KEYS)
+}
+
 fn notes<'a>(document: &'a Document, configured: Option<&str>, endings: &[&str]) -> Option<Notes<'a>> {
-    if !matches!(document.object, Object::Exception(_) | Object::CelException(_)) {
-        return None;
-    }
-    let is_wanted = |entry: &&Entry| {
-        let letters: String =
-            entry.key.chars().filter(char::is_ascii_alphabetic).collect::<String>().to_ascii_lowercase();
-        Some(entry.key.as_str()) == configured || endings.iter().any(|ending| letters.ends_with(ending))
-    };
+    matches!(document.object, Object::Exception(_) | Object::CelException(_))
+        .then(|| any_notes(document, configured, endings))
+}
+
+fn any_notes<'a>(document: &'a Document, configured: Option<&str>, endings: &[&str]) -> Notes<'a> {
+    let is_wanted = |entry: &&Entry| is_key(&entry.key, configured, endings);
     let maps = ["metadata.annotations", "metadata.labels", "spec.properties"].map(|path| document.root().at(path));
     let values = maps.iter().flat_map(|map| map.entries()).filter(is_wanted).map(|entry| entry.value.certain());
-    Some(Notes { values: values.collect(), open: maps.iter().any(|map| map.open || map.is_unknown()) })
+    Notes { values: values.collect(), open: maps.iter().any(|map| map.open || map.is_unknown()) }
+}
+
+fn is_placeholder(text: &str) -> bool {
+    matches!(&*text.trim().to_lowercase(), "" | "todo" | "tbd" | "fixme" | "n/a" | "-")
+}
+
+/// What a document says under such keys, as one text.
+fn stated(document: &Document, configured: Option<&str>, endings: &[&str]) -> Option<String> {
+    let Notes { values, .. } = any_notes(document, configured, endings);
+    let texts = values.iter().map(|node| node.as_str().unwrap_or(document.file.slice(node.span)).trim());
+    let mut texts: Vec<&str> = texts.filter(|text| !is_placeholder(text)).collect();
+    texts.dedup();
+    (!texts.is_empty()).then(|| texts.join("; "))
+}
+
+pub fn owner_of(document: &Document, settings: &ExceptionSettings) -> Option<String> {
+    stated(document, settings.owner_key.as_deref(), &OWNER_KEYS)
+}
+
+pub fn reason_of(document: &Document, settings: &ExceptionSettings) -> Option<String> {
+    stated(document, settings.reason_key.as_deref(), &REASON_KEYS)
+}
+
+/// When an exception ends, the most pressing first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum End {
+    On(Date),
+    /// It is no certain date, or a template decides it.
+    Unreadable,
+    Never,
+}
+
+pub fn end_of(document: &Document, settings: &ExceptionSettings) -> End {
+    let (stated, open) = expiries(document, settings).unwrap_or_default();
+    let ends = stated.iter().map(|expiry| match expiry.reading {
+        Reading::On(date) => End::On(date),
+        Reading::Ambiguous(..) | Reading::Unreadable => End::Unreadable,
+        Reading::After(_) | Reading::Never => End::Never,
+    });
+    ends.chain(open.then_some(End::Unreadable)).min().unwrap_or(End::Never)
+}
+
+/// The day that a date, or a time from today such as `30d`, stands for.
+pub fn day_meant(text: &str, today: Date) -> Option<Date> {
+    match dates::read(text) {
+        Reading::On(date) => Some(date),
+        Reading::After(duration) => today.checked_add(duration).ok(),
+        _ => None,
+    }
 }
 
 struct Expiry {
@@ -100,7 +157,7 @@ fn deadline(context: &Context) -> Option<(Span, Date, i32)> {
     Some((span, date, context.settings.today.until(date).ok()?.get_days()))
 }
 
-fn expiry_key(settings: &ExceptionSettings) -> &str {
+pub fn expiry_key(settings: &ExceptionSettings) -> &str {
     settings.expiry_key.as_deref().unwrap_or(DEFAULT_EXPIRY_KEY)
 }
 
@@ -195,8 +252,6 @@ pub fn too_far(context: &mut Context) {
 pub fn missing_reason(context: &mut Context) {
     let key = context.settings.config.exceptions.reason_key.as_deref();
     let Some(Notes { values, open: false }) = notes(context.document, key, &REASON_KEYS) else { return };
-    let is_placeholder =
-        |text: &str| matches!(&*text.trim().to_lowercase(), "" | "todo" | "tbd" | "fixme" | "n/a" | "-");
     if values.iter().all(|node| node.is_absent() || node.as_str().is_some_and(is_placeholder)) {
         context
             .report(

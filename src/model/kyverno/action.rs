@@ -56,7 +56,7 @@ impl Enforcement {
     /// Overrides past this number make the result unknown, which bounds the depth of the formula.
     const MAX_OVERRIDES: usize = 64;
 
-    pub(super) fn read(action: &Node, overrides: &Node) -> Enforcement {
+    pub fn read(action: &Node, overrides: &Node) -> Enforcement {
         let read = |node: &Node| Override {
             node: node.clone(),
             action: Action::read(node.get("action")),
@@ -80,14 +80,26 @@ impl Enforcement {
     /// Where a failure of a rule with this enforcement blocks. In a cluster two stages must both say Enforce:
     /// the policy cache, which puts overrides ahead of any plain action, and the verdict, which puts the rule first.
     pub fn enforced(&self, policy: &Enforcement) -> Scope {
+        let [cache, verdict] = self.stages(policy);
+        if cache == verdict { cache } else { cache.intersect(verdict) }
+    }
+
+    /// Where this rule gets through the first stage only to say Audit in the second, which through 1.18 then holds
+    /// for the rules after it too.
+    pub fn overruling(&self, policy: &Enforcement) -> Scope {
+        let [cache, verdict] = self.stages(policy);
+        if self.action.is_absent() && self.overrides.is_unset() { Scope::Nothing } else { cache.subtract(verdict) }
+    }
+
+    fn stages(&self, policy: &Enforcement) -> [Scope; 2] {
         let policy_action = is_enforce(&policy.action, Scope::Nothing);
         let plain = is_enforce(&self.action, policy_action.clone());
         if self.overrides.is_unset() && policy.overrides.is_unset() {
-            return plain;
+            return [plain.clone(), plain];
         }
         let cache = if self.overrides.is_unset() { policy } else { self }.overridden(Scope::any, plain);
         let verdict =
             self.overridden(Scope::all, is_enforce(&self.action, policy.overridden(Scope::all, policy_action)));
-        cache.intersect(verdict)
+        [cache, verdict]
     }
 }

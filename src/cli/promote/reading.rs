@@ -1,0 +1,94 @@
+//! Reads the files of `--reports`, with progress on a terminal.
+
+use std::fs::File;
+use std::io::{self, IsTerminal, Read, Write};
+use std::path::{Path, PathBuf};
+
+use crate::cli::common::{Failure, Input, Session, note};
+use crate::config::Config;
+use crate::output::printable;
+use crate::promote::Reports;
+use crate::source::words::count;
+
+const MEGABYTE: u64 = 1_000_000;
+const CLEAR_LINE: &str = "\r\x1b[K";
+
+struct Progress<R> {
+    input: R,
+    /// `None` where nobody is watching.
+    label: Option<String>,
+    read: u64,
+    /// 0 for a pipe.
+    total: u64,
+}
+
+impl<R: Read> Read for Progress<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let (before, length) = (self.read / MEGABYTE, self.input.read(buffer)?);
+        self.read += length as u64;
+        if let Some(label) = self.label.as_ref().filter(|_| self.read / MEGABYTE > before) {
+            let share = (self.read * 100).checked_div(self.total).map(|it| format!(" ({it}%)")).unwrap_or_default();
+            let _ = write!(io::stderr(), "{CLEAR_LINE}Reading {label:.50}: {} MB{share}", self.read / MEGABYTE);
+        }
+        Ok(length)
+    }
+}
+
+impl<R> Drop for Progress<R> {
+    fn drop(&mut self) {
+        if self.label.is_some() && self.read >= MEGABYTE {
+            let _ = write!(io::stderr(), "{CLEAR_LINE}");
+        }
+    }
+}
+
+/// A folder stands for the YAML and JSON files in it.
+pub fn files_of(session: &Session, named: &Path) -> Vec<PathBuf> {
+    let path = session.absolute(named);
+    let Ok(entries) = path.read_dir() else { return vec![path] };
+    // Dumps are mostly in `.gitignore`, so the folder is not walked as one of policies is.
+    let listed = entries.flatten().map(|entry| entry.path());
+    let is_dump = |file: &PathBuf| {
+        file.extension().is_some_and(|it| ["json", "yaml", "yml"].iter().any(|end| it.eq_ignore_ascii_case(end)))
+    };
+    let mut files: Vec<PathBuf> = listed.filter(is_dump).collect();
+    files.sort();
+    files
+}
+
+pub fn read_reports(
+    session: &Session,
+    named: &[PathBuf],
+    input: &mut Input,
+    config: &Config,
+) -> Result<Reports, Failure> {
+    let is_watched = io::stderr().is_terminal() && std::env::var_os("TERM").is_none_or(|term| term != "dumb");
+    let mut reports = Reports::default();
+    let mut read = |name: &str, opened: io::Result<(Box<dyn Read>, u64)>| {
+        let label = is_watched.then(|| printable(name).into_owned());
+        let progress =
+            opened.map(|(input, total)| Progress { input, label, read: 0, total }).map_err(|it| it.to_string());
+        let result = progress.and_then(|it| reports.read(it, config.exceptions.owner_key.as_deref()));
+        result.map_err(|error| {
+            Failure::new(format!("can't read the reports in {name}: {error}"))
+                .help("save them with `kubectl get policyreports,clusterpolicyreports -A -o json`")
+        })
+    };
+    for path in named {
+        if path == Path::new("-") {
+            if std::mem::replace(&mut input.reads_stdin, true) {
+                return Err(Failure::new("standard input can be read only once"));
+            }
+            read("standard input", Ok((Box::new(io::stdin()), 0)))?;
+            continue;
+        }
+        for file in &files_of(session, path) {
+            let opened = File::open(file).and_then(|it| Ok((it.metadata()?.len(), it)));
+            read(&session.style().path(file), opened.map(|(total, it)| (Box::new(it) as Box<dyn Read>, total)))?;
+        }
+    }
+    if !named.is_empty() {
+        note(&format!("Read {} in {}.", count(reports.results, "result"), count(reports.reports, "report")));
+    }
+    Ok(reports)
+}
