@@ -4,10 +4,10 @@ mod common;
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::time::Duration;
 
-use common::{POD, admitlint, kyverno_apply, library, median};
+use common::{POD, admitlint, kyverno_apply, library, median, megabytes};
 
 const POLICY: &str = include_str!("../fixtures/example/policies/no-host-network.yaml");
 const EXCEPTION: &str = include_str!("../fixtures/example/exceptions/monitoring.yaml");
@@ -19,14 +19,6 @@ fn check(paths: &[PathBuf]) -> Command {
     let mut command = admitlint();
     command.arg("check").args(paths);
     command
-}
-
-/// The peak memory of one run, in MB, by GNU time.
-fn megabytes(command: &Command) -> f64 {
-    let mut timed = Command::new("time");
-    timed.args(["--quiet", "--format=%M"]).arg(command.get_program()).args(command.get_args()).stdout(Stdio::null());
-    let kilobytes = timed.output().ok().and_then(|it| String::from_utf8_lossy(&it.stderr).trim().parse::<f64>().ok());
-    kilobytes.map_or(f64::NAN, |kilobytes| kilobytes / 1000.0)
 }
 
 fn compare(what: &str, ours: &mut Command, peer: &str, theirs: Duration) {

@@ -40,3 +40,11 @@ pub fn median(command: &mut Command, runs: usize) -> Duration {
     times.sort();
     times[runs / 2]
 }
+
+/// The peak memory of one run, in MB, by GNU time.
+pub fn megabytes(command: &Command) -> f64 {
+    let mut timed = Command::new("time");
+    timed.args(["--quiet", "--format=%M"]).arg(command.get_program()).args(command.get_args()).stdout(Stdio::null());
+    let kilobytes = timed.output().ok().and_then(|it| String::from_utf8_lossy(&it.stderr).trim().parse::<f64>().ok());
+    kilobytes.map_or(f64::NAN, |kilobytes| kilobytes / 1000.0)
+}

@@ -136,19 +136,21 @@ pub fn run(session: &Session, arguments: &PromoteArguments) -> Result<Verdict, F
     if arguments.write || arguments.diff {
         is_undone |= promote(session, arguments.write, &assessment, &choice)?;
     }
-    for (name, verdict) in arguments.require.iter().flat_map(|pattern| assessment.named(pattern)) {
-        if verdict.readiness != Readiness::Ready && !verdict.is_ready_in(&arguments.namespace) {
-            note(&format!("Not ready: {name}: {}.", verdict.reasons.join("; ")));
-            is_undone = true;
-        }
-    }
+    let required = arguments.require.iter().flat_map(|pattern| assessment.named(pattern));
+    let unready = required.filter(|(_, it)| it.readiness != Readiness::Ready && !it.is_ready_in(&arguments.namespace));
+    let unready: Vec<String> =
+        unready.map(|(name, it)| format!("Not ready: {name}: {}.", it.reasons.join("; "))).collect();
     let (register, rules) = (Register::of(&set, Some(&evidence)), Some(assessment.into_rules()));
     let rollout = Rollout { today: set.settings.today, due_by: soon(&set.settings), rules, register };
-    if !arguments.diff && arguments.draft_exceptions.as_deref() != Some(Path::new("-")) {
+    let is_output_taken = arguments.diff || arguments.draft_exceptions.as_deref() == Some(Path::new("-"));
+    // The tables would show a person the state before the change, and bury the notes on it.
+    let has_changed = arguments.write || arguments.draft_exceptions.is_some();
+    if !(is_output_taken || has_changed && arguments.output.format == RolloutFormat::Human) {
         arguments.output.print(session, &rollout)?;
     }
     arguments.output.write_files(session, &rollout)?;
-    Ok(if is_undone { Verdict::Findings } else { Verdict::Clean })
+    unready.iter().for_each(|line| note(line));
+    Ok(if is_undone || !unready.is_empty() { Verdict::Findings } else { Verdict::Clean })
 }
 
 fn refuse_pointless(arguments: &PromoteArguments, assessment: &Assessment, evidence: &Evidence) -> Result<(), Failure> {

@@ -10,13 +10,14 @@ use serde::Serialize;
 use super::evidence::{Evidence, Results, Standing};
 use super::reports::Origin;
 use crate::apply::PolicySet;
+use crate::kube::names::NAMESPACE_NAME_LABEL;
 use crate::lang::Glob;
 use crate::model::cel_policy::{Binding, CelPolicy, Flavor};
 use crate::model::field::{Field, Names};
-use crate::model::kyverno::{Action, Body, Enforcement, Policy, Rule, copy_names};
+use crate::model::kyverno::{Action, Body, Enforcement, ExceptionEntry, Policy, Rule, copy_names};
 use crate::model::{Document, Object};
 use crate::project::exemption;
-use crate::scope::{Attribute, Scope, Truth};
+use crate::scope::{Attribute, Request, Scope, Truth};
 use crate::source::{Location, Text};
 use crate::yaml::Node;
 
@@ -68,7 +69,7 @@ pub(super) struct Exemption<'a> {
 
 impl Exemption<'_> {
     /// Whether it certainly lets the object through.
-    pub fn covers(&self, standing: &Standing, request: &crate::scope::Request) -> bool {
+    pub fn covers(&self, standing: &Standing, request: &Request) -> bool {
         self.is_whole
             && self.rule.as_ref().is_none_or(|it| it == standing.rule)
             && self.scope.contains(request).is_yes()
@@ -78,7 +79,7 @@ impl Exemption<'_> {
 /// The namespaces that a twin binding lists last in its selector.
 pub(super) fn twin_namespaces(twin: &Document) -> Option<&Node> {
     let last = twin.root().at("spec.matchResources.namespaceSelector.matchExpressions").items().last()?;
-    let is_listing = last.get("key").as_str() == Some(crate::kube::names::NAMESPACE_NAME_LABEL);
+    let is_listing = last.get("key").as_str() == Some(NAMESPACE_NAME_LABEL);
     (is_listing && last.get("operator").as_str() == Some("In")).then_some(last)
 }
 
@@ -194,6 +195,12 @@ impl<'a> Candidate<'a> {
         joined(&self.policy_name, self.rule)
     }
 
+    /// As an exception names it. A Policy that names no namespace is wherever its results are.
+    pub fn policy_name_in(&self, namespace: &str) -> String {
+        let is_unplaced = self.home.is_none() && self.policy.header.kind == "Policy";
+        if is_unplaced { joined(namespace, &self.policy_name) } else { self.policy_name.clone() }
+    }
+
     /// Tells it from its copies for other environments, before and after an edit.
     pub fn key(&self) -> (&'a Path, &'a Path, &'a str, String) {
         (self.policy.file.path(), self.holder.file.path(), &self.policy.header.kind, self.name())
@@ -252,7 +259,12 @@ impl<'a> Candidate<'a> {
         };
         let exemption = |document: &'a Document, rule: &Option<(&Rule, Text)>| {
             if let (Object::Exception(exception), Some((_, name))) = (&document.object, rule) {
-                let mut meant = exception.entries.iter().filter(|it| it.policy.as_str() == Some(&self.policy_name));
+                let is_its_own = |entry: &&ExceptionEntry| {
+                    let name =
+                        entry.policy_name().map(|(namespace, _)| self.policy_name_in(namespace.unwrap_or_default()));
+                    entry.policy.as_str() == name.as_deref()
+                };
+                let mut meant = exception.entries.iter().filter(is_its_own);
                 meant.find(|entry| !entry.names_rule(name).is_no())?;
             }
             let named = rule.as_ref().map(|(rule, name)| (*rule, name.as_str()));

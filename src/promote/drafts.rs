@@ -66,7 +66,7 @@ impl Names {
         let stems = self.globs.iter().map(|it| format!("{it}-").chars().take(MAX_STEM).collect::<String>());
         let mut globs: Vec<String> = stems.map(|stem| stem + &random).collect();
         globs.dedup();
-        let whole = self.expressions.iter().map(|it| format!("{it}-[{RANDOM_CHARACTERS}]+"));
+        let whole = self.expressions.iter().map(|it| format!("{it}-[{RANDOM_CHARACTERS}]{{{RANDOM_LENGTH}}}"));
         let cut = globs.iter().filter(|it| it.len() == MAX_STEM + RANDOM_LENGTH);
         let expressions = whole.chain(cut.map(|it| literally(it).replace("[?]", "."))).collect();
         Names { kind: "Pod".into(), globs, expressions }
@@ -144,14 +144,19 @@ fn kyverno_spec(needs: &[&Need], mut family: Vec<Names>, strangers: &[&Subject])
         let resources = [("kinds", Node::list([kind]))].into_iter().chain(place);
         Node::map([("resources", Node::map(resources).with("names", Node::list(names.globs.clone())))])
     };
-    let entry = [("policyName", needs[0].candidate.policy_name.as_str().into()), ("ruleNames", Node::list(rule_names))];
+    let entry = [
+        ("policyName", needs[0].candidate.policy_name_in(&workload.namespace).into()),
+        ("ruleNames", Node::list(rule_names)),
+    ];
     let matching = Node::map([("any", Node::list(family.iter().map(filter)))]);
     let spec = Node::map([("exceptions", Node::list([Node::map(entry)])), ("match", matching)]);
     if !strangers.iter().any(|it| family.iter().any(|names| names.fits(it))) {
         return spec;
     }
     let name = "request.object.metadata.name || request.oldObject.metadata.name || ''";
-    let key = format!("{{{{ regex_match('{}', {name}) }}}}", expression_of(&family));
+    // Kyverno's variables can't hold braces, and the globs see to the length.
+    let expression = expression_of(&family).replace(&format!("{{{RANDOM_LENGTH}}}"), "+");
+    let key = format!("{{{{ regex_match('{expression}', {name}) }}}}");
     let condition = Node::map([("key", key.into()), ("operator", "Equals".into()), ("value", true.into())]);
     spec.with_at(&["conditions", "all"], Node::list([condition]))
 }

@@ -10,9 +10,10 @@ use super::workloads::Subject;
 use crate::apply::{PolicySet, Refusal};
 use crate::fix::Change;
 use crate::kube::names::NAMESPACE_NAME_LABEL;
+use crate::lang::Glob;
 use crate::model::Document;
 use crate::model::field::Names;
-use crate::model::kyverno::{Action, Body, Enforcement, Policy, Rule};
+use crate::model::kyverno::{Action, Body, Enforcement, Override, Policy, Rule};
 use crate::scope::{Scope, Truth};
 use crate::source::{Edit, MemoryFiles, Text};
 use crate::yaml::edit::{self, New};
@@ -60,7 +61,7 @@ fn set_to_deny(spec: &Node) -> Option<Edit> {
     edit::replace_text(named("Warn").or(named("Audit"))?, "Deny")
 }
 
-fn is_enforcing(entry: &crate::model::kyverno::Override) -> bool {
+fn is_enforcing(entry: &Override) -> bool {
     entry.action.known().is_some_and(|action| action.value == Action::Enforce)
 }
 
@@ -145,7 +146,9 @@ fn edits_of(inputs: &Inputs, steps: &[Step], total: usize) -> Result<Vec<Edit>, 
             return Err(UNEDITABLE);
         }
         let made = match (candidate.switch, extent) {
-            (Switch::Rule(policy, rule), _) if rule.validate().is_some() || *extent == Extent::Everywhere => {
+            (Switch::Rule(policy, rule), _)
+                if rule.validate().is_some() && policy.namespaced.is_no() || *extent == Extent::Everywhere =>
+            {
                 let inherits = |(it, extent): &Step| {
                     let own = |rule: &Rule| {
                         rule.validate()
@@ -292,7 +295,7 @@ pub(super) fn promote(
 fn is_overridden(candidate: &Candidate, namespace: &str) -> Truth {
     let Switch::Rule(policy, rule) = candidate.switch else { return Truth::No };
     let own = rule.validate().into_iter().flat_map(|it| it.enforcement.overrides.iter());
-    let fits = |names: &Names| names.has(|it| crate::lang::Glob::new(it).matches(namespace));
+    let fits = |names: &Names| names.has(|it| Glob::new(it).matches(namespace));
     let auditing = own.chain(policy.enforcement.overrides.iter()).filter(|it| !is_enforcing(it));
     Truth::any(
         auditing.map(|it| if it.namespace_selector.node.is_absent() { fits(&it.namespaces) } else { Truth::Unknown }),

@@ -31,6 +31,7 @@ use workloads::Subject;
 use crate::analysis::{self, Options};
 use crate::apply::{PolicySet, Refusal};
 use crate::checks::exceptions::{End, owner_of};
+use crate::lang::Glob;
 use crate::model::Object;
 use crate::project::parallel_map;
 use crate::scope::Scope;
@@ -102,7 +103,7 @@ impl Choice<'_> {
     }
 
     fn takes_namespace(&self, namespace: &str) -> bool {
-        self.namespaces.is_empty() || self.namespaces.iter().any(|it| crate::lang::Glob::new(it).matches(namespace))
+        self.namespaces.is_empty() || self.namespaces.iter().any(|it| Glob::new(it).matches(namespace))
     }
 }
 

@@ -157,7 +157,10 @@ fn shares(set: &PolicySet, evidence: &Evidence) -> (Vec<Share>, HashMap<*const D
         let (exemptions, (_, standings)) = (candidate.exemptions(), candidate.standings(evidence));
         let mut counts: BTreeMap<_, usize> = exemptions.iter().map(|it| (std::ptr::from_ref(it.document), 0)).collect();
         let (mut exempt, targets) = (0, Tally::of(&standings).targets());
-        for standing in standings.iter().filter(|it| it.outcome != Outcome::Skip) {
+        for standing in standings
+            .iter()
+            .filter(|it| it.outcome == Outcome::Exempt || it.outcome != Outcome::Skip && !exemptions.is_empty())
+        {
             let (request, is_exempt) = (standing.object.request(), standing.outcome == Outcome::Exempt);
             let is_named =
                 |name| is_exempt && standing.note.split(',').any(|it| it.trim().rsplit('/').next() == Some(name));

@@ -15,7 +15,7 @@ use crate::lang::Glob;
 use crate::model::Document;
 use crate::scope::Scope;
 use crate::source::words::{and_list, code, count};
-use crate::source::{Finding, Location, Severity, Text};
+use crate::source::{Finding, Location, Severity, Span, Text};
 
 /// In the order that they are listed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -90,8 +90,8 @@ pub(super) fn matters(finding: &Finding, candidate: &Candidate, config: &Config)
     let is_grave = finding.severity == Severity::Error
         || finding.severity == Severity::Warning
             && (is_listed(&finding.rule) || is_listed(Rule::group_of(&finding.rule)));
-    let holds = |document: &Document, span, place: &Location| {
-        place.path() == document.file.path() && crate::source::Span::contains(span, place.span)
+    let holds = |document: &Document, span: Span, place: &Location| {
+        place.path() == document.file.path() && span.contains(place.span)
     };
     let is_in = |document: &Document| holds(document, document.root().span, &finding.location);
     let is_its_own = match candidate.switch {

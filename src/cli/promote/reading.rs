@@ -8,6 +8,7 @@ use crate::cli::common::{Failure, Input, Session, note};
 use crate::config::Config;
 use crate::output::printable;
 use crate::promote::Reports;
+use crate::source::is_manifest_path;
 use crate::source::words::count;
 
 const MEGABYTE: u64 = 1_000_000;
@@ -42,16 +43,16 @@ impl<R> Drop for Progress<R> {
     }
 }
 
-/// A folder stands for the YAML and JSON files in it.
+/// A folder stands for the YAML and JSON files below it.
 pub fn files_of(session: &Session, named: &Path) -> Vec<PathBuf> {
     let path = session.absolute(named);
-    let Ok(entries) = path.read_dir() else { return vec![path] };
     // Dumps are mostly in `.gitignore`, so the folder is not walked as one of policies is.
-    let listed = entries.flatten().map(|entry| entry.path());
-    let is_dump = |file: &PathBuf| {
-        file.extension().is_some_and(|it| ["json", "yaml", "yml"].iter().any(|end| it.eq_ignore_ascii_case(end)))
+    let walk = ignore::WalkBuilder::new(&path).standard_filters(false).hidden(true).build();
+    let is_dump = |file: &PathBuf| is_manifest_path(file) && !file.ends_with(crate::config::FILE_NAME);
+    let mut files: Vec<PathBuf> = match path.is_dir() {
+        true => walk.flatten().map(ignore::DirEntry::into_path).filter(is_dump).collect(),
+        false => vec![path],
     };
-    let mut files: Vec<PathBuf> = listed.filter(is_dump).collect();
     files.sort();
     files
 }

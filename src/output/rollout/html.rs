@@ -99,8 +99,8 @@ fn heat_map(out: &mut dyn Write, rules: &[RuleReport]) -> io::Result<()> {
     let heads: String = heads.map(|name| format!("<th scope=\"col\"><span>{}</span></th>", escaped(name))).collect();
     writeln!(
         out,
-        "<h2>Failing workloads by rule and namespace</h2>\n<p class=\"muted legend\"><b class=\"h0\">✓</b> none fails \
-         <b class=\"h1\">1</b> up to a third <b class=\"h2\">2</b> up to two thirds <b class=\"h3\">3</b> more \
+        "<h2>Failing workloads by rule and namespace</h2>\n<p class=\"muted legend\"><b class=\"h0\">✓</b> none \
+         <b class=\"h1\"></b> up to a third <b class=\"h2\"></b> up to two thirds <b class=\"h3\"></b> more than that \
          <b></b> no result</p>\n<div class=\"scroll fit\" tabindex=\"0\"><table class=\"heat\">\n\
          <thead><tr><th scope=\"col\">Rule</th><th scope=\"col\">Verdict</th>{heads}</tr></thead>\n<tbody>"
     )?;

@@ -9,6 +9,7 @@ use crate::promote::workloads::Subject;
 use crate::source::Text;
 
 const GROUPS: [&str; 3] = ["wgpolicyk8s.io", "openreports.io", "policy.kubernetes.io"];
+const MISSHAPEN: &str = "`results` must be a list of maps";
 
 /// What a list or a map is.
 #[derive(Clone, Copy, PartialEq)]
@@ -43,7 +44,7 @@ impl Reference {
             "namespace" => &mut self.subject.namespace,
             "uid" => &mut self.uid,
             _ => return,
-        } = text.into();
+        } = text.trim().into();
     }
 
     fn finish(self) -> (Subject, Text) {
@@ -144,7 +145,7 @@ impl<'r> Fields<'r> {
             (Some(Place::Resources), _, true) => Place::Resource,
             (Some(Place::Result), "timestamp", true) => Place::Time,
             (Some(Place::Result), "properties" | "data", true) => Place::Properties,
-            (Some(Place::Object), "results", true) | (Some(Place::Results), ..) => return self.refuse_results(),
+            (Some(Place::Object), "results", true) | (Some(Place::Results), ..) => return Err(MISSHAPEN.to_owned()),
             _ => Place::Ignored,
         };
         match (place, self.objects.last_mut()) {
@@ -157,11 +158,7 @@ impl<'r> Fields<'r> {
         Ok(())
     }
 
-    fn refuse_results(&self) -> Result<(), String> {
-        Err("`results` must be a list of maps".to_owned())
-    }
-
-    pub fn close(&mut self) {
+    pub fn close(&mut self) -> Result<(), String> {
         match (self.places.pop(), self.objects.last_mut()) {
             (Some(Place::Resource), _) => self.entry.subjects.push(std::mem::take(&mut self.reference).finish()),
             (Some(Place::Scope), Some(object)) => object.scope = Some(std::mem::take(&mut self.reference).finish()),
@@ -175,13 +172,14 @@ impl<'r> Fields<'r> {
                     object.waiting.push(entry);
                 }
             }
-            (Some(Place::Object), _) => self.close_object(),
+            (Some(Place::Object), _) => return self.close_object(),
             _ => {}
         }
+        Ok(())
     }
 
-    fn close_object(&mut self) {
-        let Some(mut object) = self.objects.pop() else { return };
+    fn close_object(&mut self) -> Result<(), String> {
+        let Some(mut object) = self.objects.pop() else { return Ok(()) };
         if object.is_report() {
             self.reports.reports += 1;
             self.has_met_any = true;
@@ -193,7 +191,14 @@ impl<'r> Fields<'r> {
             // Dumps that were joined into one stream stay apart.
             self.reports.begin_snapshot();
             self.has_met_any = true;
+        } else if object.has_results {
+            let Reference { api_version, subject, .. } = object.own;
+            return Err(format!(
+                "`{:.60}` of `{api_version:.60}` has results but is no known type of report; it ends",
+                subject.kind
+            ));
         }
+        Ok(())
     }
 
     /// Any scalar but null.
@@ -206,7 +211,7 @@ impl<'r> Fields<'r> {
                 object.own.set(key, text)
             }
             (Place::Object, "source") => object.source = text.into(),
-            (Place::Object, "results") | (Place::Results, _) => return self.refuse_results(),
+            (Place::Object, "results") | (Place::Results, _) => return Err(MISSHAPEN.to_owned()),
             (Place::Scope | Place::Resource, _) => self.reference.set(key, text),
             (Place::Result, "source") => entry.origin.source = text.into(),
             (Place::Result, "policy") => entry.origin.policy = text.trim().into(),

@@ -10,6 +10,7 @@ use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visit
 
 use super::Reports;
 use super::fields::Fields;
+use crate::source::words::hidden_cause;
 use crate::yaml::MAX_DEPTH;
 
 const BUFFER_BYTES: usize = 1 << 16;
@@ -22,19 +23,21 @@ impl Reports {
         decoded.by_ref().take(BUFFER_BYTES as u64).read_to_end(&mut start).map_err(|error| error.to_string())?;
         let text = BufReader::with_capacity(BUFFER_BYTES, start.as_slice().chain(decoded));
         let mut fields = Fields::new(self, owner_key);
-        match start.trim_ascii_start().first() {
-            Some(b'{' | b'[') => json(text, &mut fields).map_err(|error| error.to_string())?,
-            _ => yaml(text, &mut fields)?,
-        }
-        match fields.has_met_any {
-            true => Ok(()),
-            false => Err("it holds no report of wgpolicyk8s.io or openreports.io".to_owned()),
-        }
+        let fed = match start.trim_ascii_start().first() {
+            Some(b'{' | b'[') => json(text, &mut fields).map_err(|error| error.to_string()),
+            _ => yaml(text, &mut fields),
+        };
+        let error = match fed {
+            Ok(()) if fields.has_met_any => return Ok(()),
+            Ok(()) => "it holds no report of wgpolicyk8s.io or openreports.io".to_owned(),
+            Err(error) => error,
+        };
+        Err(hidden_cause(&String::from_utf8_lossy(&start)).map_or(error.clone(), |cause| format!("{error} ({cause})")))
     }
 }
 
-fn json(mut text: BufReader<impl Read>, fields: &mut Fields) -> serde_json::Result<()> {
-    let mut values = serde_json::Deserializer::from_reader(&mut text);
+fn json(text: BufReader<impl Read>, fields: &mut Fields) -> serde_json::Result<()> {
+    let mut values = serde_json::Deserializer::from_reader(text);
     loop {
         Feed { fields, is_key: false }.deserialize(&mut values)?;
         // What is left over is the next value.
@@ -90,8 +93,7 @@ impl<'de> Visitor<'de> for Feed<'_, '_> {
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
         self.fields.open(false).map_err(de::Error::custom)?;
         while items.next_element_seed(Feed { fields: self.fields, is_key: false })?.is_some() {}
-        self.fields.close();
-        Ok(())
+        self.fields.close().map_err(de::Error::custom)
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<(), A::Error> {
@@ -99,8 +101,7 @@ impl<'de> Visitor<'de> for Feed<'_, '_> {
         while entries.next_key_seed(Feed { fields: self.fields, is_key: true })?.is_some() {
             entries.next_value_seed(Feed { fields: self.fields, is_key: false })?;
         }
-        self.fields.close();
-        Ok(())
+        self.fields.close().map_err(de::Error::custom)
     }
 }
 
@@ -125,6 +126,7 @@ fn yaml(text: impl BufRead, fields: &mut Fields) -> Result<(), String> {
     let mut open: Vec<Option<bool>> = Vec::new();
     let fed = Parser::new_from_iter_with_options(characters(text, &mut failure), options).try_for_each(|event| {
         let (event, place) = event.map_err(|error| format!("{} at line {}", error.info(), error.marker().line()))?;
+        let placed = |error: String| format!("{error} at line {}", place.start.line());
         let mut next_is_key = || open.last_mut().and_then(Option::as_mut).is_some_and(|it| std::mem::replace(it, !*it));
         match &event {
             Event::Scalar { value, style, .. } => {
@@ -132,7 +134,7 @@ fn yaml(text: impl BufRead, fields: &mut Fields) -> Result<(), String> {
                 match next_is_key() {
                     true => fields.key(value),
                     false if is_null => {}
-                    false => fields.value(value).map_err(|error| format!("{error} at line {}", place.start.line()))?,
+                    false => fields.value(value).map_err(placed)?,
                 }
             }
             Event::Alias { .. } if fields.is_ignoring() => drop(next_is_key()),
@@ -143,11 +145,11 @@ fn yaml(text: impl BufRead, fields: &mut Fields) -> Result<(), String> {
                 let is_map = matches!(event, Event::MappingStart { .. });
                 next_is_key();
                 open.push(is_map.then_some(true));
-                fields.open(is_map).map_err(|error| format!("{error} at line {}", place.start.line()))?;
+                fields.open(is_map).map_err(placed)?;
             }
             Event::SequenceEnd { .. } | Event::MappingEnd { .. } => {
                 open.pop();
-                fields.close();
+                fields.close().map_err(placed)?;
             }
             _ => {}
         }
