@@ -38,7 +38,7 @@ fn each_verdict_comes_with_its_reason() {
 
 #[test]
 fn what_would_go_wrong_under_enforce_blocks_a_clean_rule() {
-    let wildcard = audited().replace("kinds: [Pod]", "kinds: ['*']");
+    let wildcard = policy("  background: false\n", &[rule("r", AUDIT)]).replace("kinds: [Pod]", "kinds: ['*']");
     assert!(verdict(&wildcard, &WEEK, "").contains("`wildcard-kind` under Enforce"));
     assert!(verdict(&policy("  admission: false\n", &[rule("r", AUDIT)]), &WEEK, "").starts_with("blocked"));
     let beside_a_faulty_one =
