@@ -123,7 +123,7 @@ pub fn run(session: &Session, arguments: &PromoteArguments) -> Result<Verdict, F
     if input.reads_stdin && arguments.write {
         return Err(Failure::new("--write can't change standard input").help("name the file, or use --diff"));
     }
-    let set = PolicySet::load(&input.files, &paths, &session.options)?;
+    let set = PolicySet::read(&input.files, &paths, &session.options)?;
     let evidence = Evidence::new(reading::read_reports(session, &arguments.reports, &mut input, &set.settings.config)?);
     let inputs = Inputs { files: &input.files, paths: &paths, options: &session.options, set: &set };
     let assessment = Assessment::new(&inputs, &evidence)?;

@@ -6,8 +6,11 @@ use std::sync::Arc;
 
 use super::Inputs;
 use super::candidates::{Candidate, Mode, Switch, TWIN_SUFFIX, candidates, twin_namespaces};
+use super::verdict::{VALIDITY, holds};
 use super::workloads::Subject;
+use crate::analysis::{self, Options};
 use crate::apply::{PolicySet, Refusal};
+use crate::checks::Selection;
 use crate::fix::Change;
 use crate::kube::names::NAMESPACE_NAME_LABEL;
 use crate::lang::Glob;
@@ -15,7 +18,7 @@ use crate::model::Document;
 use crate::model::field::Names;
 use crate::model::kyverno::{Action, Body, Enforcement, Override, Policy, Rule};
 use crate::scope::{Scope, Truth};
-use crate::source::{Edit, MemoryFiles, Text};
+use crate::source::{Edit, MemoryFiles, Severity, Text};
 use crate::yaml::edit::{self, New};
 use crate::yaml::{Node, to_yaml};
 
@@ -219,7 +222,7 @@ fn changes(groups: &[Group]) -> Vec<Change> {
 fn edited<'f>(inputs: &Inputs<'f>, changes: &[Change]) -> Result<(MemoryFiles<'f>, PolicySet), Refusal> {
     let mut files = MemoryFiles::over(inputs.files);
     changes.iter().for_each(|change| files.insert(change.after.clone()));
-    let set = PolicySet::load(&files, inputs.paths, inputs.options)?;
+    let set = PolicySet::read(&files, inputs.paths, inputs.options)?;
     Ok((files, set))
 }
 
@@ -246,7 +249,11 @@ pub(super) fn promote(
     namespaces: &BTreeSet<&str>,
 ) -> Result<Promotion, Refusal> {
     let mut groups = groups(inputs, all, wanted);
-    let (_, set) = edited(inputs, &changes(&groups))?;
+    let (files, set) = edited(inputs, &changes(&groups))?;
+    let selection = Selection { select: vec![VALIDITY.to_owned()], ignore: Vec::new() };
+    let mut refusals =
+        analysis::check(&files, inputs.paths, &Options { selection, ..inputs.options.clone() })?.findings;
+    refusals.retain(|finding| finding.severity == Severity::Error);
     let after: HashMap<_, _> = candidates(&set).into_iter().map(|it| (it.key(), it)).collect();
     for group in groups.iter_mut().filter(|it| it.edits.is_ok()) {
         let is_as_wanted = |before: &Candidate| {
@@ -272,7 +279,10 @@ pub(super) fn promote(
                 }
             }
         };
-        if group.steps.iter().any(|(it, _)| it.mode == Mode::Unknown) {
+        let holder = after.get(&group.members[0].key()).map(|it| it.holder);
+        if holder.is_some_and(|holder| refusals.iter().any(|it| holds(holder, holder.root().span, &it.location))) {
+            group.edits = Err("the engine would refuse the edited policy");
+        } else if group.steps.iter().any(|(it, _)| it.mode == Mode::Unknown) {
             group.edits = Err("a template or a patch decides its action");
         } else if !group.members.iter().all(is_as_wanted) {
             group.edits =

@@ -83,7 +83,8 @@ impl Triage {
             observed: Observed::of(standings),
             namespaces: by_namespace(standings).map(|(name, run)| (name.clone(), Tally::of(run))).collect(),
             owners: most_first(owned, usize::MAX),
-            messages: most_first(failing().map(|it| it.note), SAMPLES),
+            // A message can quote the object.
+            messages: most_first(failing().filter(|it| it.workload.kind != "Secret").map(|it| it.note), SAMPLES),
             failing: failing().map(|it| Failing { workload: it.workload.clone(), outcome: it.outcome }).collect(),
             fails_nearly_everything: judged >= SUSPECT_WORKLOADS
                 && workloads.failing() * 100 >= judged * SUSPECT_PERCENT,

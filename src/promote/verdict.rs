@@ -84,18 +84,22 @@ pub(super) struct Trial<'t> {
 /// A finding lists no more rules than this beside its own.
 const MAX_RELATED: usize = 9;
 
+/// The group whose errors make an engine refuse a whole policy.
+pub(super) const VALIDITY: &str = "validity";
+
+pub(super) fn holds(document: &Document, span: Span, place: &Location) -> bool {
+    place.path() == document.file.path() && span.contains(place.span)
+}
+
 /// Whether a finding would matter once a candidate is enforced.
 pub(super) fn matters(finding: &Finding, candidate: &Candidate, config: &Config) -> bool {
     let is_listed = |name: &str| config.promote.blocking_warnings.iter().any(|it| it.get_ref() == name);
     let is_grave = finding.severity == Severity::Error
         || finding.severity == Severity::Warning
             && (is_listed(&finding.rule) || is_listed(Rule::group_of(&finding.rule)));
-    let holds = |document: &Document, span: Span, place: &Location| {
-        place.path() == document.file.path() && span.contains(place.span)
-    };
     let is_in = |document: &Document| holds(document, document.root().span, &finding.location);
     let is_its_own = match candidate.switch {
-        Switch::Rule(policy, rule) => {
+        Switch::Rule(policy, rule) if Rule::group_of(&finding.rule) != VALIDITY => {
             let places = || finding.related.iter().map(|it| &it.location).chain([&finding.location]);
             places().any(|place| holds(candidate.policy, rule.node.span, place))
                 || finding.related.len() >= MAX_RELATED

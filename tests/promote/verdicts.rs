@@ -41,6 +41,8 @@ fn what_would_go_wrong_under_enforce_blocks_a_clean_rule() {
     let wildcard = policy("  background: false\n", &[rule("r", AUDIT)]).replace("kinds: [Pod]", "kinds: ['*']");
     assert!(verdict(&wildcard, &WEEK, "").contains("`wildcard-kind` under Enforce"));
     assert!(verdict(&policy("  admission: false\n", &[rule("r", AUDIT)]), &WEEK, "").starts_with("blocked"));
+    let refused = policy("", &[rule("q", "      failureActon: Audit\n"), rule("r", AUDIT)]);
+    assert!(verdict(&refused, &WEEK, "").starts_with("blocked"));
     let beside_a_faulty_one =
         policy("", &[rule("q", AUDIT).replace("kube-system, kyverno, cilium", "x"), rule("r", AUDIT)]);
     assert!(verdict(&beside_a_faulty_one, &WEEK, "").starts_with("ready "));
