@@ -2,23 +2,21 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use super::pairing::{Group, is_same_dialect};
+use super::evidence::{Evidence, effect, moves, witnesses};
+use super::identity::templating;
+use super::pairing::Group;
 use super::rules::{Logic, Rule};
-use super::snapshot::{Project, Snapshot, Unit, id_of};
+use super::snapshot::{Project, Unit, id_of};
 use super::{Change, Effect, Topic, exceptions, settings};
 use crate::apply::{Resource, Submission};
 use crate::eval::{Cluster, LoadError, Policies, Semantics};
 use crate::model::{Document, Object};
 use crate::source::Span;
-use crate::source::words::{and_list, code, count};
-use crate::witness::{self, Class, Comparison, Decision, Judgement, Side, Witness};
-
-/// For each group and effect.
-const MAX_WITNESSES: usize = 3;
+use crate::witness::{self, Comparison, Decision, Side};
+use crate::yaml::Node;
 
 pub struct Bench<'s> {
-    after: &'s Snapshot,
-    resources: &'s [Resource],
+    pub resources: &'s [Resource],
 }
 
 /// One side of a group, ready to be evaluated.
@@ -33,20 +31,12 @@ impl Stage<'_> {
     }
 }
 
-fn effect(before: Decision, after: Decision) -> Effect {
-    Effect::of(after < before, before.max(after) == Decision::Denied)
-}
-
 /// Whether both sides are known to object to the same requests, the engines' accidents apart.
 fn is_agreement(comparison: &Comparison) -> bool {
     comparison.real_differences().next().is_none() && comparison.unknown == 0 && comparison.objected_before > 0
 }
 
-impl<'s> Bench<'s> {
-    pub fn new(after: &'s Snapshot, resources: &'s [Resource]) -> Bench<'s> {
-        Bench { after, resources }
-    }
-
+impl Bench<'_> {
     /// What the engines skip is taken from the newer revision for both, since a change of it is reported by itself.
     fn stages<'u>(&self, sides: [&[&'u Unit<'u>]; 2]) -> Option<[Stage<'u>; 2]> {
         let latest = *sides[1].first().or(sides[0].first())?;
@@ -81,27 +71,32 @@ impl<'s> Bench<'s> {
         compared.is_some_and(|result| result.is_ok_and(|comparison| is_agreement(&comparison)))
     }
 
-    pub fn changes(&self, group: &Group) -> Vec<Change> {
+    pub fn changes(&self, group: &Group, wants_example: bool) -> Vec<Change> {
         let Some(subject) = group.sides[1].first().or(group.sides[0].first()).map(|unit| unit.main) else {
             return Vec::new();
         };
         let review = exceptions::review(group);
         let mut changes = review.changes;
-        changes.extend(group.pairs.iter().flat_map(|[old, new]| settings::changes(old, new)));
+        changes.extend(settings::of_all(&group.pairs));
         let objects = group
             .sides
             .each_ref()
             .map(|units| units.iter().fold(0u64, |sum, it| sum.wrapping_add(it.objects_digest())));
         let has_new_objects = objects[0] != objects[1] && !group.pairs.is_empty();
-        changes.extend(lost_objects(group));
+        changes.extend(lost_objects(group).into_iter().chain(changed_templating(group, subject)));
         let rewritten: Vec<&[Rule; 2]> = group.pairs.iter().filter(|[old, new]| old.digest != new.digest).collect();
-        let is_same =
-            rewritten.is_empty() && review.rewritten.is_empty() && group.removed.is_empty() && group.added.is_empty();
-        if changes.is_empty() && is_same && !has_new_objects {
+        let is_rescoped = changes.is_empty() && group.pairs.iter().any(|[old, new]| old.matching != new.matching);
+        let is_replaced = !group.removed.is_empty() && !group.added.is_empty();
+        let needs_requests =
+            !rewritten.is_empty() || !review.rewritten.is_empty() || is_replaced || has_new_objects || is_rescoped;
+        if !needs_requests && changes.is_empty() && group.removed.is_empty() && group.added.is_empty() {
             return changes;
         }
         let Some(stages) = self.stages([&group.sides[0], &group.sides[1]]) else { return changes };
-        let comparison = witness::compare_sides(stages.each_ref().map(Stage::side), &[]);
+        let comparison = match needs_requests || wants_example {
+            true => witness::compare_sides(stages.each_ref().map(Stage::side), &[]),
+            false => Ok(Comparison::default()),
+        };
         let evidence = Evidence::of(&comparison);
         changes.extend(self.workloads(subject, &stages).unwrap_or_default());
         let is_move = moves(group, subject, &evidence, &mut changes);
@@ -138,14 +133,6 @@ impl<'s> Bench<'s> {
                 is_shown || !is_doubted,
             ));
         }
-        let is_sound = |change: &Change| {
-            !self
-                .after
-                .faults
-                .iter()
-                .any(|fault| fault.location.path() == change.location.path() && change.effect == Effect::Neutral)
-        };
-        changes.retain(is_sound);
         changes
     }
 
@@ -158,7 +145,7 @@ impl<'s> Bench<'s> {
         let (sides, submission) = ([(old?, &stages[0].cluster), (new?, &stages[1].cluster)], Submission::default());
         let changed = |resource: &Resource| {
             let [before, after] = sides.each_ref().map(|(policies, cluster)| {
-                Judgement::of(&policies.evaluate(&submission.admission(&resource.root, cluster), cluster)).decision
+                Decision::of(&policies.evaluate(&submission.admission(&resource.root, cluster), cluster))
             });
             let effect = match (before, after) {
                 _ if before == after => return None,
@@ -176,114 +163,10 @@ impl<'s> Bench<'s> {
 }
 
 /// Reading a CRD takes a while, and a project may have hundreds.
-fn is_named_in(crd: &crate::yaml::Node, units: &[&Unit]) -> bool {
+fn is_named_in(crd: &Node, units: &[&Unit]) -> bool {
     let names = ["spec.names.kind", "spec.names.plural"].into_iter().filter_map(|path| crd.at(path).as_str());
     let texts = units.iter().flat_map(|unit| unit.documents()).map(|it| it.file.slice(it.root().span));
     texts.into_iter().any(|text| names.clone().any(|name| text.contains(name)))
-}
-
-/// What a comparison allows to be said where it shows no difference.
-struct Evidence<'c> {
-    comparison: Option<&'c Comparison>,
-    /// Why it may have missed one.
-    doubt: Option<String>,
-}
-
-impl<'c> Evidence<'c> {
-    fn of(comparison: &'c Result<Comparison, LoadError>) -> Evidence<'c> {
-        let doubt = match comparison {
-            Ok(comparison) => comparison.unknown_reason.as_ref().map(|reason| format!("it needs {reason}")),
-            Err(error) => Some(error.message.clone()),
-        };
-        Evidence { comparison: comparison.as_ref().ok(), doubt }
-    }
-
-    fn requests(&self) -> String {
-        count(self.comparison.map_or(0, |it| it.requests), "generated request")
-    }
-
-    fn is_untested(&self, old: &Rule, new: &Rule) -> bool {
-        let is_listed = |(rules, rule): (&Vec<(_, _)>, &Rule)| {
-            rules.iter().any(|(policy, name): &(crate::source::Text, crate::source::Text)| {
-                policy == rule.document.written_name() && (name.is_empty() || *name == rule.name)
-            })
-        };
-        self.comparison.is_none_or(|it| it.never_objected.iter().zip([old, new]).any(is_listed))
-    }
-
-    /// Nothing, if requests show what the change does and leave no doubt.
-    fn on(
-        &self,
-        what: String,
-        place: (&Document, Span),
-        (blocks, doubt): (bool, Option<String>),
-        is_shown: bool,
-    ) -> Option<Change> {
-        let (effect, message) = match doubt {
-            Some(doubt) => (Effect::unknown(blocks), format!("{what}, and the effect can't be told: {doubt}.")),
-            None if is_shown => return None,
-            None => (Effect::Neutral, format!("{what}. None of {} ends differently.", self.requests())),
-        };
-        Some(Change::new(effect, Topic::Logic, place, message))
-    }
-}
-
-/// Reports the rules that only one side has, and tells whether they are a move between engines that changes nothing.
-fn moves(group: &Group, subject: &Document, evidence: &Evidence, changes: &mut Vec<Change>) -> bool {
-    let is_evaluated = |rule: &&Rule| !matches!(rule.logic, Logic::Opaque(_));
-    let [removed, added] =
-        [&group.removed, &group.added].map(|rules| Vec::from_iter(rules.iter().filter(is_evaluated)));
-    let is_replaced = !removed.is_empty() && !added.is_empty();
-    for (rules, is_removed) in [(&group.removed, true), (&group.added, false)] {
-        let unreplaced = rules.iter().filter(|rule| !is_replaced || !is_evaluated(rule));
-        changes.extend(unreplaced.map(|rule| settings::presence(rule, is_removed)));
-    }
-    if !is_replaced {
-        return false;
-    }
-    let is_between_engines = !removed.iter().any(|old| added.iter().any(|new| is_same_dialect(old, new)));
-    let names = |rules: &[&Rule]| {
-        let name = |rule: &&Rule| match is_between_engines || rule.name.is_empty() {
-            true => code(rule.document.id()),
-            false => code(&rule.name),
-        };
-        and_list(rules.iter().map(name).collect::<BTreeSet<_>>())
-    };
-    let what = match is_between_engines {
-        true => format!("Rules move between engines, from {} to {}", names(&removed), names(&added)),
-        false => format!("{} gives way to {}", names(&removed), names(&added)),
-    };
-    let differs = evidence.comparison.is_some_and(|it| it.real_differences().next().is_some());
-    let is_untested = evidence.comparison.is_some_and(|it| it.objected_before == 0);
-    let doubt = evidence
-        .doubt
-        .clone()
-        .or_else(|| (is_untested && !differs).then(|| "no generated request fails the old rules".to_owned()));
-    let (effect, message) = match &doubt {
-        Some(doubt) => (
-            Effect::unknown(removed.iter().any(|it| it.blocks())),
-            format!("{what}, and the effect can't be told: {doubt}."),
-        ),
-        None if differs => (Effect::Neutral, format!("{what}, and some requests end differently.")),
-        None => {
-            let has_accidents = evidence.comparison.is_some_and(|it| !it.differences.is_empty());
-            let but = if has_accidents { ", but for Kyverno's coercions and swallowed errors" } else { "" };
-            (Effect::Neutral, format!("{what}. None of {} ends differently{but}.", evidence.requests()))
-        }
-    };
-    changes.push(Change::new(
-        effect,
-        Topic::Moved,
-        (added.first().map_or(subject, |rule| rule.document), Span::EMPTY),
-        message,
-    ));
-    let open = |rules: &[&Rule]| rules.iter().filter(|it| it.blocks()).all(|it| it.fails_closed == Some(false));
-    if !open(&removed) && open(&added) && added.iter().any(|rule| rule.blocks()) {
-        let message =
-            "The new rules have the `failurePolicy` `Ignore`, so they admit a request that they fail to judge.";
-        changes.push(Change::new(Effect::Admits, Topic::FailurePolicy, (subject, Span::EMPTY), message.to_owned()));
-    }
-    is_between_engines && !differs
 }
 
 /// What a policy reads in place of an object that is gone is not known.
@@ -303,44 +186,14 @@ fn lost_objects(group: &Group) -> Vec<Change> {
     old.difference(&new).filter_map(lost).collect()
 }
 
-/// A few requests for each effect, the plainest first.
-fn witnesses(subject: &Document, comparison: &Comparison, is_move: bool) -> Vec<Change> {
-    let of = |witness: &Witness| effect(witness.before.decision, witness.after.decision);
-    // A stricter rule lets more updates by as existing violations, which is no weakening.
-    let is_by_effect = |witness: &Witness| {
-        let mut others = comparison.differences.iter().filter(|it| !it.is_existing_violation).map(|it| &it.witness);
-        others.any(|other| {
-            other.before.decision.cmp(&other.after.decision) != witness.before.decision.cmp(&witness.after.decision)
-                || of(other) == of(witness)
-        })
-    };
-    let mut differences: Vec<_> = comparison
-        .differences
-        .iter()
-        .filter(|it| !is_move && !(it.is_existing_violation && is_by_effect(&it.witness)))
-        .collect();
-    differences.sort_by_cached_key(|it| {
-        (of(&it.witness), it.class, it.witness.request.operation, it.witness.request.to_yaml().len())
-    });
-    let mut changes = Vec::new();
-    for alike in differences.chunk_by(|one, other| of(&one.witness) == of(&other.witness)) {
-        let mut seen = HashSet::new();
-        let plain =
-            alike.iter().filter(|it| it.class == Class::Real || it.class == alike[0].class).map(|it| &it.witness);
-        for witness in plain.filter(|it| seen.insert((it.request.headline(), it.request.to_yaml()))).take(MAX_WITNESSES)
-        {
-            let Witness { request, before, after } = witness;
-            let message = format!(
-                "This {} was {} and is now {}.",
-                request.headline().replacen(", by", " by", 1).replacen(", which", " that", 1),
-                before.decision,
-                after.decision
-            );
-            changes.push(Change {
-                witness: Some(witness.clone()),
-                ..Change::new(of(witness), Topic::Request, (subject, Span::EMPTY), message)
-            });
-        }
-    }
-    changes
+fn changed_templating(group: &Group, subject: &Document) -> Option<Change> {
+    let [old, new] = group
+        .sides
+        .each_ref()
+        .map(|units| units.iter().flat_map(|unit| unit.documents()).filter_map(templating).collect::<BTreeSet<u64>>());
+    let message = "What a template decides has changed, and the effect can't be told without `--render`.";
+    (old != new && !group.pairs.is_empty()).then(|| {
+        let effect = Effect::unknown(group.pairs.iter().any(|[old, _]| old.blocks()));
+        Change::new(effect, Topic::File, (subject, Span::EMPTY), message.to_owned())
+    })
 }

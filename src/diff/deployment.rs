@@ -12,38 +12,62 @@ use crate::model::kustomization::Kustomization;
 use crate::model::{Document, Object};
 use crate::project;
 use crate::scope::Scope;
-use crate::source::{Files, Location, SourceFile, Span, normalize};
-use crate::yaml::{self, Node};
+use crate::source::{Files, Finding, Location, SourceFile, Span, is_manifest_path, normalize};
+use crate::yaml::{self, Node, Problem};
 
-fn about_file(file: std::sync::Arc<SourceFile>, effect: Effect, topic: Topic, message: String) -> Change {
-    let subject = file.path().file_name().unwrap_or_default().to_string_lossy().into_owned();
-    Change { effect, topic, subject, location: Location { file, span: Span::EMPTY }, message, witness: None }
+fn about_file(location: Location, message: String) -> Change {
+    let subject = location.path().file_name().unwrap_or_default().to_string_lossy().into_owned();
+    Change { effect: Effect::MayAdmit, topic: Topic::File, subject, location, message, witness: None }
+}
+
+/// The changed files that a revision can't parse, and those with a new fault for which a cluster refuses them.
+fn unusable<'s>(
+    [before, after]: [&'s Snapshot; 2],
+    (base, head): (Base<'s>, &dyn Files),
+) -> impl Iterator<Item = (&'s Path, Location, String)> {
+    let lines = |files: &dyn Files, path| files.read(path).ok().map(|file| without_comments(&file));
+    let unparsed = [(after, "can't be read"), (before, "could not be read before")].into_iter().flat_map(
+        move |(revision, state)| {
+            revision.unparsed(base.changes).map(move |(manifest, Problem { span, message, .. })| {
+                (
+                    manifest.path(),
+                    Location { file: manifest.source.clone(), span: *span },
+                    format!("{state}: {message}"),
+                )
+            })
+        },
+    );
+    let edited =
+        unparsed.filter(move |(path, ..)| lines(base.files, *path) != lines(head, base.changes.new_path(path)));
+    let is_new = move |fault: &&Finding| {
+        let is_same = |old: &Finding| {
+            old.message == fault.message && base.changes.new_path(old.location.path()) == fault.location.path()
+        };
+        !before.faults.iter().any(is_same)
+    };
+    let refused = after.faults.iter().filter(is_new);
+    edited.chain(refused.map(|it| (it.location.path(), it.location.clone(), format!("does not load: {}", it.message))))
 }
 
 pub fn changes(revisions: [&Snapshot; 2], (base, head): (Base, &dyn Files), options: &Options) -> Vec<Change> {
     let [before, after] = revisions;
     let mut changes = skips(before, after);
-    let unparsed = before.faults.iter().filter(|fault| matches!(&*fault.rule, "invalid-yaml" | "unchecked-template"));
-    let faults =
-        after.faults.iter().map(|it| (it, "does not load")).chain(unparsed.map(|it| (it, "could not be read before")));
     let mut reported: Vec<&Path> = Vec::new();
-    for (fault, state) in faults.filter(|(fault, _)| after.is_wanted(fault.location.path())) {
-        if !reported.contains(&fault.location.path()) {
-            reported.push(fault.location.path());
-            let message = format!("The file {state}, so the effect can't be told: {}.", fault.message);
-            let change = about_file(fault.location.file.clone(), Effect::MayAdmit, Topic::File, message);
-            changes.push(Change { location: fault.location.clone(), ..change });
+    for (path, location, state) in unusable(revisions, (base, head)).filter(|(path, ..)| after.is_wanted(path)) {
+        if !reported.contains(&path) {
+            reported.push(path);
+            changes.push(about_file(location, format!("The effect can't be told, because the file {state}.")));
         }
     }
     let changed = base.changes.paths.iter().filter(|path| options.render.is_none() && after.is_wanted(path));
     for path in changed.filter(|path| !reported.contains(&path.as_path())) {
         // A file that is only added or removed takes effect through another one that names it.
-        let is_candidate = crate::source::is_manifest_path(path) || path.extension().is_some_and(|it| it == "tpl");
+        let is_candidate = is_manifest_path(path) || path.extension().is_some_and(|it| it == "tpl");
         let old = is_candidate.then(|| base.files.read(path).ok()).flatten();
         let (Some(old), Ok(new)) = (old, head.read(base.changes.new_path(path))) else { continue };
         if shapes_policies([&old, &new], after, (base.files, head)) {
             let message = "The file may change what is deployed, and the effect can't be told without `--render`.";
-            changes.push(about_file(new, Effect::MayAdmit, Topic::File, message.to_owned()));
+            changes.push(about_file(Location { file: new, span: Span::EMPTY }, message.to_owned()));
         }
     }
     changes
@@ -85,7 +109,14 @@ fn shapes_policies([old, new]: [&SourceFile; 2], after: &Snapshot, (base, head):
     let is_templated =
         |it: &Document| chart.is_some_and(|chart| it.file.path().starts_with(chart)) && !it.root().is_fully_known();
     let is_input = (name.contains("values") || name.starts_with('_')) && policies().any(is_templated);
-    (is_patch || is_input) && (yaml::has_unknowns(new.text()) || differ(&roots(old), &roots(new)))
+    (is_patch || is_input)
+        && without_comments(old) != without_comments(new)
+        && (yaml::has_unknowns(new.text()) || differ(&roots(old), &roots(new)))
+}
+
+fn without_comments(file: &SourceFile) -> String {
+    let is_said = |line: &&str| !line.trim().is_empty() && !line.trim_start().starts_with('#');
+    file.text().split_inclusive('\n').filter(is_said).collect()
 }
 
 fn skips(before: &Snapshot, after: &Snapshot) -> Vec<Change> {

@@ -11,6 +11,7 @@ use super::rules::Rule;
 use super::snapshot::Unit;
 use super::{Change, Effect, Topic};
 use crate::checks::exceptions::expiry_date;
+use crate::kube::Kind;
 use crate::model::kyverno::{Side, copy_names};
 use crate::model::{Document, Object};
 use crate::scope::Scope;
@@ -60,7 +61,7 @@ fn waiver<'s>(document: &'s Document, unit: &Unit, group: &Group) -> Option<Waiv
             for (rule, newer) in rules {
                 let names = |rule: &Rule| [rule.name.clone()].into_iter().chain(copy_names(&rule.name));
                 let has_copies = rule.scope.tests().len() > 1
-                    && crate::kube::Kind::built_in("Pod").is_some_and(|pod| rule.scope.may_concern(pod));
+                    && Kind::built_in("Pod").is_some_and(|pod| rule.scope.may_concern(pod));
                 for (name, shown) in names(rule).zip(names(newer)).take(if has_copies { 3 } else { 1 }) {
                     if entries.clone().any(|entry| !entry.names_rule(&name).is_no()) {
                         waive(rule, code(shown));

@@ -3,7 +3,7 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use crate::model::Document;
-use crate::yaml::{Node, Value};
+use crate::yaml::{Node, Value, has_unknowns};
 
 /// Keys that decide no verdict, in the maps that a policy's own schema describes.
 const WORDING: [&str; 4] = ["message", "messageExpression", "reason", "caBundle"];
@@ -20,6 +20,20 @@ pub fn hash(value: impl Hash) -> u64 {
 pub fn digest(node: &Node, document: &Document) -> u64 {
     let templated = (!node.is_fully_known()).then(|| compact(document.file.slice(node.span), "#"));
     hash((of_data(node, "", false), templated))
+}
+
+/// Of the template's actions in a document's body, and of its file's branches. `None` if it has none.
+pub fn templating(document: &Document) -> Option<u64> {
+    let is_branch = |line: &&str| {
+        let action = line.trim_start().strip_prefix("{{").map(|rest| rest.trim_start_matches(['-', ' ']));
+        action.is_some_and(|action| ["if ", "else", "range ", "with "].iter().any(|word| action.starts_with(word)))
+    };
+    let body = document.root().entry("spec").or(document.root().entry("webhooks")).map(|entry| &entry.value);
+    let inside = body.filter(|body| !body.is_fully_known()).map_or("", |body| document.file.slice(body.span));
+    let branches = document.file.text().lines().filter(|line| line.starts_with("{{")).filter(is_branch);
+    let lines = inside.lines().filter(|line| has_unknowns(line) && !line.trim_start().starts_with("message:"));
+    let actions: Vec<String> = lines.chain(branches).map(|line| compact(line, "#")).collect();
+    (!actions.is_empty()).then(|| hash(actions))
 }
 
 pub fn of_data(node: &Node, key: &str, is_data: bool) -> u64 {

@@ -5,6 +5,7 @@
 
 mod behaviour;
 mod deployment;
+mod evidence;
 mod exceptions;
 mod identity;
 mod pairing;
@@ -13,6 +14,7 @@ mod rules;
 mod settings;
 mod snapshot;
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 
 use snapshot::Snapshot;
@@ -24,6 +26,9 @@ use crate::model::Document;
 use crate::project::parallel_map;
 use crate::source::{Files, Location, Span};
 use crate::witness::Witness;
+
+/// How many policies get an example of a change that needs none to be told, such as being added.
+const MAX_ILLUSTRATED: usize = 10;
 
 /// In the order in which a reviewer should see them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -122,10 +127,15 @@ pub fn compare(
     let [before, after] = Snapshot::both((base, head), paths, options)?;
     let mut changes = deployment::changes([&before, &after], (base, head), options);
     let units = [&before, &after].map(|snapshot| snapshot.units([&before, &after], base.changes));
-    let bench = behaviour::Bench::new(&after, resources);
+    let bench = behaviour::Bench { resources };
     let mut groups = pairing::groups(&units, base.changes, &bench);
     groups.retain(|group| group.units().any(|unit| unit.documents().any(|it| after.is_wanted(it.file.path()))));
-    changes.extend(parallel_map(&groups, |group| bench.changes(group)).concat());
+    let numbered = Vec::from_iter(groups.iter().enumerate());
+    let found = parallel_map(&numbered, |(index, group)| bench.changes(group, *index < MAX_ILLUSTRATED)).concat();
+    // No request ever meets a policy that does not load.
+    let refused: HashSet<PathBuf> =
+        changes.iter().filter(|it| it.topic == Topic::File).map(|it| it.location.path().to_owned()).collect();
+    changes.extend(found.into_iter().filter(|it| it.topic != Topic::Request || !refused.contains(it.location.path())));
     let order = |it: &Change| (it.effect, it.subject.clone(), it.topic);
     changes.sort_by_cached_key(order);
     changes.dedup_by(|one, other| {

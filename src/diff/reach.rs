@@ -1,6 +1,6 @@
 //! The requests that one scope has and another lacks, in words.
 
-use crate::kube::Table;
+use crate::kube::{Kind, Operation, Table};
 use crate::lang::Glob;
 use crate::scope::{Attribute, Bag, Scope, Test, Truth};
 use crate::source::words::{code, or_list};
@@ -28,16 +28,21 @@ pub enum Gain {
 /// The requests that an API server can send, as far as the tests of some scopes can tell the others apart.
 fn possible(tests: &[&Test]) -> Scope {
     let is = Scope::equals;
+    let named = |wanted, fits: &dyn Fn(&str) -> bool| {
+        let is_named = |test: &&&Test| matches!(test, Test::Is(of, Glob::Exact(name)) if *of == wanted && fits(name));
+        Scope::any(tests.iter().filter(is_named).map(|test| Scope::Test((*test).clone())))
+    };
+    // Another project's kind may have the name of a built-in one, but counts only if its group is spelt out.
+    let foreign = named(Attribute::Group, &|group| !Table::kubernetes().kinds().iter().any(|kind| kind.group == group));
     let in_own_group = tests.iter().filter_map(|test| {
         let Test::Is(attribute @ (Attribute::Kind | Attribute::Resource), Glob::Exact(name)) = test else {
             return None;
         };
         let kinds = Table::kubernetes().kinds().iter().filter(|kind| kind.name == *name || kind.plural == *name);
-        let served =
-            kinds.map(|kind| is(Attribute::Group, &kind.group).intersect(is(Attribute::Version, &kind.version)));
-        Some(Scope::any(served))
-            .filter(|served| *served != Scope::Nothing)
-            .map(|served| served.union(!is(*attribute, name)))
+        let in_version =
+            |kind: &Kind| is(Attribute::Version, &kind.version).union(named(Attribute::Version, &|_| true));
+        let served = Scope::any(kinds.map(|kind| is(Attribute::Group, &kind.group).intersect(in_version(kind))));
+        (served != Scope::Nothing).then(|| Scope::any([served, foreign.clone(), !is(*attribute, name)]))
     });
     Scope::all(in_own_group.chain([
         !is(Attribute::Operation, "CONNECT").intersect(is(Attribute::Subresource, "")),
@@ -50,17 +55,24 @@ pub fn gain(old: &Scope, new: &Scope, within: &Scope) -> Gain {
     if old == new {
         return Gain::None;
     }
-    let mut tests: Vec<&Test> = Vec::new();
-    for test in [old, new, within].into_iter().flat_map(Scope::tests) {
+    // With all of them named, an operation is never left to stand for "any other".
+    let (mut tests, operations): (Vec<&Test>, _) = (Vec::new(), Scope::operations(&Operation::ALL));
+    for test in [&operations, old, new, within].into_iter().flat_map(Scope::tests) {
         tests.extend((tests.len() < MAX_TESTS && !tests.contains(&test)).then_some(test));
     }
+    let of_operations = |scope: &Scope| {
+        Vec::from_iter(scope.tests().into_iter().filter(|it| matches!(it, Test::Is(Attribute::Operation, _))).cloned())
+    };
+    let tests_operation = of_operations(old) != of_operations(new);
     let all = possible(&tests).intersect(within.clone());
     let [old, new] = [old, new].map(|scope| scope.clone().intersect(all.clone()));
     let gained = new.clone().subtract(old.clone());
     match gained.is_empty() {
         Truth::Yes => Gain::None,
         Truth::Unknown => Gain::Unknown,
-        Truth::No => Gain::Some(words(&tests, [&old, &new, &gained, &all].map(|it| it.assuming(true)))),
+        Truth::No => {
+            Gain::Some(words((&tests, tests_operation), [&old, &new, &gained, &all].map(|it| it.assuming(true))))
+        }
     }
 }
 
@@ -86,7 +98,7 @@ fn values<'t>(tests: &[&'t Test], attribute: Attribute, scope: &Scope) -> Vec<(O
     named.chain(others).collect()
 }
 
-fn words(tests: &[&Test], [old, new, gained, all]: [Scope; 4]) -> String {
+fn words((tests, tests_operation): (&[&Test], bool), [old, new, gained, all]: [Scope; 4]) -> String {
     let (mut wholly_new, mut necessary) = (Vec::new(), Vec::new());
     let is_first = old.is_empty().is_yes();
     let wider = if is_first { &all } else { &new };
@@ -97,7 +109,12 @@ fn words(tests: &[&Test], [old, new, gained, all]: [Scope; 4]) -> String {
         }
         let in_old = values(tests, attribute, &old);
         let entering: Vec<_> = in_gained.iter().zip(&in_old).map(|(now, before)| (now.0, now.1 && !before.1)).collect();
-        let is_implied = matches!(attribute, Attribute::Group | Attribute::Version) && !necessary.is_empty();
+        let is_implied = match attribute {
+            Attribute::Group | Attribute::Version => !necessary.is_empty(),
+            Attribute::Subresource => in_gained.contains(&(Some(&Glob::exact("")), true)),
+            Attribute::Operation => !tests_operation,
+            _ => false,
+        };
         if !is_implied {
             wholly_new.extend(clause(subject, &entering, &in_wider));
             necessary.extend(clause(subject, &in_gained, &in_wider));

@@ -9,8 +9,9 @@ use crate::model::field::Field;
 use crate::model::kyverno::{self, Body, Check, Policy};
 use crate::model::pod_security::{LABEL_PREFIX, MODES};
 use crate::model::resources::FailurePolicy;
+use crate::model::webhook::Webhook;
 use crate::model::{Document, Object};
-use crate::scope::{Attribute, Scope};
+use crate::scope::{Attribute, Scope, Test};
 use crate::source::{Span, Text};
 use crate::yaml::Node;
 
@@ -134,7 +135,7 @@ impl<'s> Unit<'s> {
                 }]
             }
             Object::Webhooks(configuration) => {
-                let rule = |webhook: &crate::model::webhook::Webhook| Rule {
+                let rule = |webhook: &Webhook| Rule {
                     name: webhook.name.as_str().unwrap_or_default().into(),
                     span: webhook.node.get("name").span,
                     scope: webhook.scope(),
@@ -240,9 +241,7 @@ impl<'s> Unit<'s> {
     pub fn skipped_by_kyverno(&self) -> Scope {
         let is_known = self.project.documents.iter().any(|it| matches!(it.object, Object::KyvernoInstall(_)));
         let skipped = self.project.skipped[0].clone();
-        skipped.replace(&|test| {
-            (!is_known && matches!(test, crate::scope::Test::Is(Attribute::Kind, _))).then_some(Scope::Nothing)
-        })
+        skipped.replace(&|test| (!is_known && matches!(test, Test::Is(Attribute::Kind, _))).then_some(Scope::Nothing))
     }
 
     fn cel_policy(&self, policy: &CelPolicy, base: Rule<'s>) -> Rule<'s> {

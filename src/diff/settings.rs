@@ -4,7 +4,9 @@ use super::reach::{Gain, gain};
 use super::rules::{Logic, Rule};
 use super::{Change, Effect, Topic};
 use crate::kube::pod_security::Level;
+use crate::model::Object;
 use crate::scope::Scope;
+use crate::source::words::{and_list, code};
 
 /// For a rule that only one revision has.
 pub fn presence(rule: &Rule, is_removed: bool) -> Change {
@@ -21,11 +23,37 @@ pub fn presence(rule: &Rule, is_removed: bool) -> Change {
     Change::new(effect, topic, rule.place(), format!("{}, which {manner}{level}, is {verb}.", rule.title()))
 }
 
-pub fn changes(old: &Rule, new: &Rule) -> Vec<Change> {
-    let (title, blocks) = (new.title(), old.blocks() || new.blocks());
+/// Says once what holds for several rules of a policy.
+pub fn of_all(pairs: &[[Rule; 2]]) -> Vec<Change> {
+    let mut said: Vec<(Statement, Vec<&Rule>)> = Vec::new();
+    for (statement, rule) in
+        pairs.iter().flat_map(|[old, new]| statements(old, new).into_iter().map(move |it| (it, new)))
+    {
+        match said
+            .iter_mut()
+            .find(|(known, rules)| *known == statement && std::ptr::eq(rules[0].document, rule.document))
+        {
+            Some((_, rules)) => rules.push(rule),
+            None => said.push((statement, vec![rule])),
+        }
+    }
+    let change = |((effect, topic, text), rules): (Statement, Vec<&Rule>)| {
+        let title = match &rules[..] {
+            [only] => only.title(),
+            _ => format!("Each of {}", and_list(rules.iter().map(|rule| code(&rule.name)))),
+        };
+        Change::new(effect, topic, rules[0].place(), format!("{title} {text}."))
+    };
+    said.into_iter().map(change).collect()
+}
+
+/// With a sentence that lacks its subject.
+type Statement = (Effect, Topic, String);
+
+fn statements(old: &Rule, new: &Rule) -> Vec<Statement> {
+    let blocks = old.blocks() || new.blocks();
     let mut changes = Vec::new();
-    let mut say =
-        |effect, topic, text: String| changes.push(Change::new(effect, topic, new.place(), format!("{title} {text}.")));
+    let mut say = |effect, topic, text: String| changes.push((effect, topic, text));
     for (is_weaker, from, to, verb) in [(true, new, old, "no longer applies"), (false, old, new, "now also applies")] {
         let is_blocking = || !matches!(gain(&from.scope, &to.scope, &to.enforced.assuming(true)), Gain::None);
         let verb = if from.scope == Scope::Nothing && !is_weaker { "now applies" } else { verb };
@@ -85,6 +113,6 @@ const UNTOLD_SCOPE: &str = "has a changed scope that can't be worked out from th
 impl Rule<'_> {
     /// Even one that mutates turns requests down when it fails.
     fn is_webhook(&self) -> bool {
-        matches!(self.document.object, crate::model::Object::Webhooks(_))
+        matches!(self.document.object, Object::Webhooks(_))
     }
 }

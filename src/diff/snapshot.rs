@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::identity::{digest, hash, of_data};
+use super::identity::{digest, hash, of_data, templating};
 use crate::analysis::{self, ConfigChoice, Error, Options, Roots, Workspace};
 use crate::apply::{Resource, loading_options, params_among, skipped, stops_loading};
 use crate::baseline::{Base, Changes};
@@ -16,7 +16,7 @@ use crate::model::{Document, Family, Object};
 use crate::project::{Manifest, shared_depth};
 use crate::scope::Scope;
 use crate::source::{EntryKind, Files, Finding, ReadError, RenderJob, Rendered, SourceFile, Text, is_test_material};
-use crate::yaml::Node;
+use crate::yaml::{Node, Problem};
 
 pub struct Snapshot {
     pub projects: Vec<Project>,
@@ -163,17 +163,20 @@ impl Snapshot {
         self.documents().filter(|it| it.is_policy() && self.is_wanted(it.file.path())).count()
     }
 
-    /// The changed files with a part that can't be parsed.
-    fn unparsed<'s>(&'s self, changes: &'s Changes) -> impl Iterator<Item = &'s Path> {
-        let changed = self.projects.iter().flat_map(|it| &it.manifests).filter(|it| changes.paths.contains(it.path()));
-        changed
-            .filter(|manifest| !manifest.parsed().problems.is_empty())
-            .map(|manifest| changes.new_path(manifest.path()))
+    /// The changed files of policy with a part that can't be parsed.
+    pub fn unparsed<'s>(&'s self, changes: &'s Changes) -> impl Iterator<Item = (&'s Manifest, &'s Problem)> {
+        let all = self.projects.iter().flat_map(|it| &it.manifests);
+        let changed = all.filter(|it| it.holds_policy() && changes.paths.contains(it.path()));
+        changed.filter_map(|manifest| Some((&**manifest, manifest.parsed().problems.first()?)))
     }
 
     /// Less those in a file that one of the revisions can't parse, which would else seem added or removed.
     pub fn units<'s>(&'s self, revisions: [&Snapshot; 2], changes: &Changes) -> Vec<Unit<'s>> {
-        let unparsed: BTreeSet<&Path> = revisions.into_iter().flat_map(|it| it.unparsed(changes)).collect();
+        let unparsed: BTreeSet<&Path> = revisions
+            .into_iter()
+            .flat_map(|it| it.unparsed(changes))
+            .map(|(it, _)| changes.new_path(it.path()))
+            .collect();
         let is_parsed = |unit: &Unit| !unparsed.contains(changes.new_path(unit.main.file.path()));
         self.projects.iter().flat_map(Project::units).filter(is_parsed).collect()
     }
@@ -255,7 +258,8 @@ impl Project {
         }
         unit.objects = alike.into_values().flat_map(|all| nearest(all, main, |it| it.file.path())).collect();
         unit.objects.sort_by_cached_key(|object| id_of(&object.root));
-        let own = unit.documents().fold(0u64, |sum, it| sum.wrapping_add(hash((it.id(), whole_digest(it)))));
+        let own =
+            unit.documents().fold(0u64, |sum, it| sum.wrapping_add(hash((it.id(), whole_digest(it), templating(it)))));
         unit.digest = hash((own, unit.objects_digest()));
         unit
     }

@@ -140,6 +140,12 @@ fn a_kyverno_rules_scope_settings_and_logic() {
             ),
             ("Enforce", overridden, &["admits: … to Audit where the namespace is `shop`."]),
             ("Enforce", "Enforce\n  failurePolicy: Ignore", &["admits: … `failurePolicy` `Ignore`"]),
+            ("Service]", "Service, example.com/v1/Service]", &[]),
+            (
+                "ConfigMap, Service]",
+                "example.com/v1/Role]",
+                &["admits: … no longer applies", "denies: … the kind is `Role`"],
+            ),
             (", Service]", "]", &["admits: … no longer applies where the kind is `Service`."]),
             ("Service]", "Service, Secret]", &["denies: … now also applies where the kind is `Secret`."]),
             ("Service]", "Service]\n          operations: [CREATE]", &["admits: … the operation is `UPDATE`"]),
@@ -152,7 +158,7 @@ fn a_kyverno_rules_scope_settings_and_logic() {
                 "allowExistingViolations: false\n      message:",
                 &["denies: … no longer lets an update through"],
             ),
-            ("kinds: [", "kinds: [[", &["may-admit: The file does not load"]),
+            ("kinds: [", "kinds: [[", &["may-admit: … the file can't be read"]),
             (POLICY, "", &["admits: The rule `owner-label`, which blocks, is removed."]),
         ],
     );
@@ -165,7 +171,7 @@ fn what_changes_no_behaviour_is_not_reported() {
         &both,
         &[
             ("[ConfigMap, Service]", "\n          - 'Service' # and\n          - v1/ConfigMap", &[]),
-            ("Service]", "Service]\n          operations: [CREATE, UPDATE]", &[]),
+            (", Service]", ", Service]\n          operations: [CREATE, UPDATE]", &[]),
             ("    validate:", "    exclude: {any: [{resources: {namespaces: [kube-system]}}]}\n    validate:", &[]),
             ("Name an owner.", "Who owns it?", &[]),
             ("owner-label", "has-owner", &[]),
@@ -241,7 +247,10 @@ fn bindings_params_namespaces_webhooks_and_constraints() {
             (
                 "restricted",
                 "baseline",
-                &["admits: Pod Security's `enforce` mode goes from the level `restricted` to `baseline`."],
+                &[
+                    "admits: Pod Security's `enforce` mode goes from the level `restricted` to `baseline`.",
+                    "reports: … a Deployment",
+                ],
             ),
         ],
     );
@@ -276,6 +285,10 @@ fn what_cannot_be_told_fails_the_gate_only_for_a_rule_that_blocks() {
     check_edits(&looking_up.replace("Enforce", "Audit"), &[("major", "minor", &["unknown: … can't be told"])]);
 
     let templated = POLICY.replace("Enforce", "{{ .Values.action }}");
+    check_edits(
+        &templated,
+        &[(".action", ".other", &["may-admit: What a template decides"]), ("an owner", "a team", &[])],
+    );
     let repository = Repository::with(&[
         ("chart/Chart.yaml", "name: chart"),
         ("chart/values.yaml", "action: Enforce"),

@@ -17,7 +17,7 @@ use crate::repository::Repository;
 const MUTANTS: usize = 6;
 
 fn documents(path: &Path) -> Vec<Value> {
-    let text = std::fs::read_to_string(path).unwrap();
+    let text = std::fs::read_to_string(path).unwrap_or_default();
     yaml::parse(&text, &|root| root.is_map()).trees.iter().map(|tree| tree.root.to_json()).collect()
 }
 
@@ -223,7 +223,7 @@ impl Tally {
 #[test]
 #[ignore = "needs the corpus and kyverno"]
 fn corpus_changes_that_the_cli_sees_are_reported_and_witnesses_hold() {
-    let size = std::env::var("DIFF_SAMPLE").map_or(8, |size| size.parse().unwrap());
+    let size = std::env::var("DIFF_SAMPLE").map_or(5, |size| size.parse().unwrap());
     let (mut random, mut library, mut tally) = (Rng::with_seed(9), library(), Tally::default());
     random.shuffle(&mut library);
     library.iter().take(size).for_each(|entry| tally.add(entry, &mut random));

@@ -215,3 +215,27 @@ fn corpus_rules_both_pass_and_fail_on_generated_requests() {
     println!("{covered} of {rules} rules are covered");
     assert!(covered * 100 >= rules * 90);
 }
+
+#[test]
+#[ignore = "needs the corpus and kube-apiserver"]
+fn corpus_generated_manifests_are_mostly_valid() {
+    let (cluster, mut random, mut manifests) = (installed(), fastrand::Rng::with_seed(2), BTreeSet::new());
+    for (_, text) in library().into_iter().step_by(if std::env::var_os("WHOLE_CORPUS").is_some() { 2 } else { 16 }) {
+        let documents = documents(&text);
+        let side = Side { documents: &Vec::from_iter(&documents), cluster: &cluster };
+        witness::generate(side, &Extras::default(), |witness::Generated { request, .. }| {
+            let is_served = admitlint::kube::Kind::built_in(&request.kind.name)
+                .is_some_and(|it| it.version == request.kind.version);
+            let is_plain = request.subresource.is_empty() && request.object.at("metadata.namespace").is_absent();
+            if request.operation == Operation::Create && is_served && is_plain && random.u8(..10) == 0 {
+                manifests.insert(format!("---\n{}", yaml::to_yaml(&request.object)));
+            }
+        })
+        .unwrap();
+    }
+    let input: String = manifests.iter().cloned().collect();
+    let run = cluster::Cluster::start().kubectl(&["create", "--dry-run=server", "--validate=false", "-f", "-"], &input);
+    let accepted = run.stdout.lines().count();
+    println!("{}\n{accepted} of {} are accepted", run.stderr, manifests.len());
+    assert!(manifests.len() > 50 && accepted * 100 >= manifests.len() * 90);
+}
