@@ -1,3 +1,5 @@
+mod psa;
+
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -16,6 +18,7 @@ Examples:
   admitlint convert --to vap policies/no-latest.yaml
   admitlint convert --to validating-policy policies/ --out converted/
   admitlint convert --to vap policies/ --resources manifests/
+  admitlint convert --to psa policies/ --namespace shop
   admitlint convert policies/no-latest.yaml --against by-hand.yaml";
 
 /// Rewrite policies, and compare each rewrite with its original
@@ -37,6 +40,9 @@ pub struct ConvertArguments {
     /// Compare on these manifests too (repeatable)
     #[arg(long, short, visible_alias = "resource", value_name = "PATH")]
     resources: Vec<PathBuf>,
+    /// With `--to psa`, label this namespace and not those of the project (repeatable)
+    #[arg(long, value_name = "NAME", value_parser = psa::namespace, conflicts_with = "against")]
+    namespace: Vec<String>,
     /// Convert nothing, and compare the policies with this rewrite of them (repeatable)
     #[arg(long, value_name = "FILE", conflicts_with = "out")]
     against: Vec<PathBuf>,
@@ -51,6 +57,8 @@ enum Target {
     Vap,
     /// Kyverno's ValidatingPolicy with its exceptions
     ValidatingPolicy,
+    /// Pod Security labels on namespaces
+    Psa,
 }
 
 pub fn run(session: &Session, arguments: &ConvertArguments) -> Result<Verdict, Failure> {
@@ -59,6 +67,8 @@ pub fn run(session: &Session, arguments: &ConvertArguments) -> Result<Verdict, F
         [&arguments.paths, &arguments.resources, &arguments.against].map(|it| input.paths(session, it, None));
     let (paths, against, resources) = (paths?, against?, Resource::read_all(&input.files, &resources?)?);
     let dialect = match arguments.to.filter(|_| against.is_empty()) {
+        Some(Target::Psa) => return psa::run(session, arguments, (&input.files, &paths, &resources)),
+        _ if !arguments.namespace.is_empty() => return Err(Failure::new("--namespace is only for `--to psa`")),
         Some(Target::Vap) => Dialect::Vap,
         Some(Target::ValidatingPolicy) => Dialect::ValidatingPolicy,
         None => {
@@ -72,7 +82,14 @@ pub fn run(session: &Session, arguments: &ConvertArguments) -> Result<Verdict, F
         let failure = Failure::new(format!("nothing to convert: found no policy that can become a {}", dialect.kind()));
         return Err(failure.help("pass --allow-empty if that is expected"));
     }
-    deliver(session, arguments, &rewrites)
+    let verdict = deliver(session, arguments, &rewrites)?;
+    if rewrites.iter().any(|rewrite| rewrite.converted > 0) {
+        let requests = count(rewrites.iter().map(|it| it.requests).sum(), "request");
+        note(&format!(
+            "The rewrites were compared with the originals on {requests}, and differ only where a note says so."
+        ));
+    }
+    Ok(verdict)
 }
 
 fn deliver(session: &Session, arguments: &ConvertArguments, rewrites: &[Rewrite]) -> Result<Verdict, Failure> {
@@ -87,12 +104,6 @@ fn deliver(session: &Session, arguments: &ConvertArguments, rewrites: &[Rewrite]
     let total = |part: fn(&Rewrite) -> usize| rewrites.iter().map(part).sum::<usize>();
     let (converted, declined) = (total(|it| it.converted), total(|it| it.declined));
     note(&format!("Converted {converted} of {}.", count(converted + declined, "rule")));
-    if converted > 0 {
-        let requests = count(total(|it| it.requests), "request");
-        note(&format!(
-            "The rewrites were compared with the originals on {requests}, and differ only where a note says so."
-        ));
-    }
     Ok(if declined > 0 { Verdict::Findings } else { Verdict::Clean })
 }
 

@@ -125,6 +125,13 @@ pub struct Targets {
     pub kubernetes: Option<Version>,
 }
 
+impl Targets {
+    /// The minor version of Kubernetes whose behaviour is followed.
+    pub fn kubernetes_minor(self) -> u32 {
+        self.kubernetes.map_or(34, |version| version.minor)
+    }
+}
+
 impl Config {
     pub fn parse(file: Arc<SourceFile>) -> Result<Config, ConfigError> {
         if let Some(span) = file.malformed_at() {

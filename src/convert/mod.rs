@@ -8,6 +8,7 @@ mod filters;
 mod kyverno;
 mod lanes;
 mod matching;
+pub mod psa;
 mod text;
 mod validating_policy;
 mod value;

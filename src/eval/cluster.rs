@@ -63,7 +63,7 @@ impl Cluster {
     }
 
     pub fn kubernetes(&self) -> u32 {
-        self.targets.kubernetes.map_or(34, |version| version.minor)
+        self.targets.kubernetes_minor()
     }
 
     /// Stores an object, in place of any of that name.

@@ -1,6 +1,7 @@
 //! From policy files to rewrites that have been compared with their originals.
 
 mod policy;
+pub mod psa;
 mod remainder;
 mod verification;
 

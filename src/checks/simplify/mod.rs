@@ -3,15 +3,13 @@
 mod pattern_to_cel;
 
 use super::Context;
+use crate::convert::{Dialect, Job};
 use crate::kube::{Kind, Table};
 use crate::lang::cel::{Expr, ExprKind};
+use crate::model::Object;
 use crate::model::cel_policy::Flavor;
 use crate::model::expression::{Expression, Program};
-use crate::model::field::Field;
 use crate::model::kyverno::{Check, Policy, Rule, Validate};
-use crate::model::pod_security::{LABEL_PREFIX, Level};
-use crate::model::{Family, Object};
-use crate::scope::Scope;
 use crate::yaml::Node;
 
 const CARRY_OVER: &str =
@@ -140,38 +138,14 @@ fn is_portable_expression(expression: &Expression, more_variables: &[&str]) -> b
 }
 
 pub fn replaceable_by_psa(context: &mut Context) {
-    let Object::KyvernoPolicy(policy) = &context.document.object else { return };
-    for (rule, validate) in plain_rules(policy) {
-        let Check::PodSecurity(settings) = &validate.check else { continue };
-        let Some(level) = settings.level.known().filter(|level| level.value > Level::Privileged) else { continue };
-        let mut filters = rule.filters();
-        let is_by_namespace = filters.all(|filter| filter.is_for_any_object() && filter.is_for_anyone());
-        let is_on_pods = rule.matches.kinds().any(|kind| kind.is_pod());
-        if !is_by_namespace
-            || !is_on_pods
-            || !settings.exclusions.is_unset()
-            || settings.version.is_unknown()
-            || context.document.partial
-        {
-            continue;
-        }
-        // Labels can't exempt a workload.
-        let name = context.document.written_name();
-        if !context.project.references(&Family::KyvernoPolicy, name).is_empty() {
-            continue;
-        }
-        let modes: &[&str] = if validate.enforcement.enforced(&policy.enforcement) == Scope::Nothing {
-            &["audit", "warn"]
-        } else {
-            &["enforce"]
-        };
-        let version = if let Field::Known(version) = &settings.version { version.as_str() } else { "latest" };
-        let labels: String = modes
-            .iter()
-            .map(|mode| format!("\n  {LABEL_PREFIX}{mode}: {}\n  {LABEL_PREFIX}{mode}-version: {version}", level.value))
-            .collect();
+    let document = context.document;
+    let (Object::KyvernoPolicy(policy), false) = (&document.object, document.partial) else { return };
+    let job = Job { document, project: context.project, config: &context.settings.config, dialect: Dialect::Vap };
+    for rule in policy.rules.iter() {
+        let Some(labels) = job.labels_for(policy, rule) else { continue };
+        let labels: String = labels.lines().map(|line| format!("\n  {line}")).collect();
         context
-            .report(validate.node.key_span("podSecurity"), "this rule needs no policy engine: Pod Security Admission applies the same standard from namespace labels")
-            .help(format!("label each namespace that the rule covers:{labels}\nlabels cover no future namespace, and reject Pods but not their controllers"));
+            .report(rule.node.get("validate").key_span("podSecurity"), "this rule needs no policy engine: Pod Security Admission applies the same standard from namespace labels")
+            .help(format!("`admitlint convert --to psa` labels each namespace that the rule covers:{labels}\nlabels cover no future namespace, and reject Pods but not their controllers"));
     }
 }

@@ -53,7 +53,8 @@ impl<'a> Job<'a> {
         Part { index: Some(index), span, drafts: self.rule_drafts(policy, rule).map_err(|decline| decline.at(span)) }
     }
 
-    fn rule_drafts(&self, policy: &'a Policy, rule: &'a Rule) -> Translated<Vec<Draft>> {
+    /// Declines a rule that can't be taken out of its policy.
+    pub(in crate::convert) fn validate_of<'r>(&self, policy: &Policy, rule: &'r Rule) -> Translated<&'r Validate> {
         let declined = |reason: &str, span: Span| Err(Decline::new(reason).at(span));
         let Body::Validate(validate) = &rule.body else {
             let key = Rule::BODIES.into_iter().find(|key| rule.node.entry(key).is_some()).unwrap_or_default();
@@ -78,6 +79,11 @@ impl<'a> Job<'a> {
         } else if is_vap && policy.namespaced.is_yes() && self.document.meta.namespace.as_str().is_none() {
             return declined("its Policy names no namespace", self.document.name_span());
         }
+        Ok(validate)
+    }
+
+    fn rule_drafts(&self, policy: &'a Policy, rule: &'a Rule) -> Translated<Vec<Draft>> {
+        let validate = self.validate_of(policy, rule)?;
         let moved = (!policy.autogen.copies(rule).is_empty()).then(|| rule.moved_under(&[POD_KEY]));
         Assembly { job: *self, policy, rule, validate, moved, params: RefCell::new(None) }.drafts()
     }

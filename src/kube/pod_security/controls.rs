@@ -69,6 +69,10 @@ pub enum Demand {
 pub struct Choices(&'static [(u32, &'static [&'static str])]);
 
 impl Choices {
+    pub fn versions(self) -> impl Iterator<Item = u32> {
+        self.0.iter().map(|(since, _)| *since)
+    }
+
     pub fn at(self, version: u32) -> impl Iterator<Item = &'static str> + Clone {
         self.0.iter().filter(move |(since, _)| *since <= version).flat_map(|(_, words)| words.iter().copied())
     }

@@ -3,7 +3,7 @@
 use super::{CONTROLS, Control, Level, Standard};
 
 /// The minor version of the standards that Kyverno is built with.
-pub const BUNDLED: u32 = 34;
+const BUNDLED: u32 = 34;
 
 impl Standard {
     /// The controls that Kyverno runs, each with the version that it runs at. Every level but `baseline` runs them all,

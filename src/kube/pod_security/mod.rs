@@ -3,6 +3,7 @@
 mod controls;
 mod inspection;
 mod kyverno;
+mod standard;
 #[cfg(test)]
 mod tests;
 
@@ -10,7 +11,7 @@ use std::fmt;
 
 pub use controls::{CONTROLS, Choices, Control, Demand, Place, Restriction};
 pub use inspection::{CONTAINER_LISTS, Container, Inspection, Violation};
-pub use kyverno::BUNDLED;
+pub use standard::{EDITIONS, Standard};
 
 use super::pod_template_path;
 use crate::yaml::Node;
@@ -23,13 +24,6 @@ pub enum Level {
     Privileged,
     Baseline,
     Restricted,
-}
-
-/// A level at a minor version.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Standard {
-    pub level: Level,
-    pub version: u32,
 }
 
 impl Level {

@@ -1,0 +1,146 @@
+//! From Kyverno rules to the Pod Security labels of namespaces.
+
+mod behaviour;
+mod hardening;
+mod namespaces;
+mod plan;
+mod report;
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use behaviour::Behaviour;
+use namespaces::Namespaces;
+
+use super::{Rewrite, remainder};
+use crate::analysis::{self, Options};
+use crate::apply::{Resource, loading_options, stops_loading};
+use crate::checks::{self, Settings};
+use crate::convert::psa::{Reach, judges_only_pods};
+use crate::convert::{Decline, Dialect, Job, Translated};
+use crate::eval::{Cluster, Semantics};
+use crate::model::{Document, Object};
+use crate::project::{Manifest, View};
+use crate::scope::Scope;
+use crate::source::{Files, Finding, Severity, Span, is_test_material};
+
+#[derive(Debug, Default)]
+pub struct Labelling {
+    /// One for each namespace that gets labels, and then one for each policy.
+    pub rewrites: Vec<Rewrite>,
+    /// Paragraphs on what can be deleted, what the labels deny besides, and what is lost.
+    pub summary: Vec<String>,
+    /// Whether a level covers some rule, but no namespace is known.
+    pub lacks_namespaces: bool,
+}
+
+/// A policy, with what is known of each of its rules before any namespace is looked at.
+struct Studied {
+    document: Arc<Document>,
+    rules: Vec<Rule>,
+}
+
+struct Rule {
+    name: String,
+    span: Span,
+    study: Translated<Study>,
+}
+
+struct Study {
+    /// The policy with this rule alone.
+    alone: Document,
+    reach: Reach,
+    behaviour: Behaviour,
+}
+
+/// `wanted` names the namespaces to label. Without any, those that the project declares or the rules name are.
+pub fn convert(
+    files: &dyn Files,
+    paths: &[PathBuf],
+    options: &Options,
+    (wanted, resources): (&[String], &[Resource]),
+) -> Result<Labelling, analysis::Error> {
+    let is_wanted = |file: &Path| paths.iter().any(|path| file.starts_with(path) && !is_test_material(file, path));
+    let (mut policies, mut namespaces, mut first_cluster) = (Vec::new(), Namespaces::default(), None);
+    let mut refused = Vec::new();
+    for mut workspace in analysis::load(files, paths, &loading_options(options))? {
+        if let Some((path, error)) = workspace.unreadable.iter().find(|(path, _)| is_wanted(path)).cloned() {
+            return Err(analysis::Error::Read { path, error });
+        }
+        workspace.manifests.retain(|manifest| is_wanted(manifest.path()));
+        let (settings, declared) = (&*workspace.settings, OnceLock::new());
+        let mut cluster = Cluster::new(Semantics::Cluster, settings.config.targets, settings.now());
+        resources.iter().for_each(|resource| cluster.add(&resource.root));
+        let studied = workspace.work_on(
+            files,
+            |project, manifest, documents| {
+                checks::check_file(project, manifest, documents, settings);
+                Namespaces::demand(project);
+                for document in documents {
+                    let Object::KyvernoPolicy(policy) = &document.object else { continue };
+                    policy.rules.iter().for_each(|rule| drop(job(document, project, settings).reach(policy, rule)));
+                }
+            },
+            |project, manifest, documents| {
+                declared.get_or_init(|| Namespaces::of(project, &is_wanted));
+                in_file(project, (manifest, documents), settings, (&cluster, resources))
+            },
+        );
+        for (studied, remarks) in studied {
+            policies.extend(studied);
+            refused.extend((!remarks.is_empty()).then(|| Rewrite { declined: 1, remarks, ..Rewrite::default() }));
+        }
+        namespaces.join(declared.into_inner().unwrap_or_default());
+        first_cluster.get_or_insert(cluster);
+    }
+    let Some(cluster) = first_cluster else { return Ok(Labelling::default()) };
+    resources.iter().for_each(|resource| namespaces.declare(&resource.root));
+    let plan = plan::plan(&policies, namespaces, wanted, cluster.kubernetes());
+    let mut labelling = report::report(&policies, &plan, &cluster);
+    labelling.rewrites.extend(refused);
+    Ok(labelling)
+}
+
+fn job<'a>(document: &'a Document, project: &'a View<'a>, settings: &'a Settings) -> Job<'a> {
+    // Like a ValidatingAdmissionPolicy, labels work inside the API server.
+    Job { document, project, config: &settings.config, dialect: Dialect::Vap }
+}
+
+/// The policies that load, and why the others don't.
+fn in_file<'a>(
+    project: &'a View<'a>,
+    (manifest, documents): (&'a Manifest, &'a [Arc<Document>]),
+    settings: &'a Settings,
+    (cluster, resources): (&Cluster, &[Resource]),
+) -> (Vec<Studied>, Vec<Finding>) {
+    let mut refusals = checks::check_file(project, manifest, documents, settings).findings;
+    refusals.retain(stops_loading);
+    let mut studied = Vec::new();
+    let loads = |document: &Document| !refusals.iter().any(|it| document.root().span.contains(it.location.span));
+    for document in documents.iter().filter(|document| !document.partial && loads(document)) {
+        let Object::KyvernoPolicy(policy) = &document.object else { continue };
+        let study = |index: usize| {
+            let rule = &policy.rules[index];
+            let mut reach = job(document, project, settings).reach(policy, rule)?;
+            if !judges_only_pods(rule) {
+                return Err(Decline::new("it is about more than Pods and their controllers").at(rule.matches.key_span));
+            }
+            let (alone, _) = remainder::with_rules(document, |it| it == index)
+                .ok_or_else(|| Decline::new("it can't be run on its own"))?;
+            let behaviour = Behaviour::of(&alone, &reach, cluster, resources)?;
+            if let Some(part) = behaviour.excuses_by {
+                reach.exemptions.push((reach.applies.clone().intersect(Scope::Content), Decline::new(part)));
+                reach.applies = reach.applies.intersect(Scope::Content);
+            }
+            Ok(Study { alone, reach, behaviour })
+        };
+        let rules = policy.rules.iter().enumerate().map(|(index, rule)| Rule {
+            name: rule.name.as_str().unwrap_or_default().to_owned(),
+            span: rule.node.get("name").span,
+            study: study(index),
+        });
+        studied.push(Studied { document: document.clone(), rules: rules.collect() });
+    }
+    refusals.iter_mut().for_each(|refusal| refusal.severity = Severity::Error);
+    (studied, refusals)
+}
