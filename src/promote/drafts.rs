@@ -12,6 +12,7 @@ use crate::checks::exceptions::expiry_key;
 use crate::lang::Glob;
 use crate::model::Object;
 use crate::project::Engine;
+use crate::scope::{Attribute, Scope, Test};
 use crate::source::Text;
 use crate::yaml::{Node, to_yaml};
 
@@ -119,6 +120,13 @@ fn is_plain(name: &str) -> bool {
     name.chars().all(|it| it.is_ascii_alphanumeric() || "-._:@".contains(it))
 }
 
+/// Whether a rule selects none of a workload's objects, whoever sends them and however.
+fn is_apart<'s>(selected: Scope, mut objects: impl Iterator<Item = &'s Subject>) -> bool {
+    let is_known = |test: &Test| matches!(test, Test::Is(Attribute::Kind | Attribute::Namespace | Attribute::Name, _));
+    let placed = selected.replace(&|test| (!is_known(test)).then_some(Scope::Unknown));
+    objects.all(|object| placed.contains(&object.request()).is_no())
+}
+
 fn kyverno_spec(needs: &[&Need], mut family: Vec<Names>, strangers: &[&Subject]) -> Node {
     let (workload, mut rule_names, mut kinds) = (needs[0].workload, Vec::<Text>::new(), HashSet::new());
     for Need { candidate, .. } in needs {
@@ -214,8 +222,13 @@ pub(super) fn draft(set: &PolicySet, evidence: &Evidence, needs: &[Need], terms:
         let Need { candidate, workload, .. } = need;
         let Subject { namespace, kind, name, group } = workload;
         let is_named = [kind.as_str(), name.trim_end_matches("-*")].iter().all(|it| !it.is_empty() && is_plain(it));
+        let near = neighbours.get(namespace.as_str()).into_iter().flatten();
+        let members = near.filter(|(_, it)| it == workload).map(|(object, _)| *object);
         let why = match candidate.switch {
             Switch::Binding(..) => "the API server's policies have no exceptions: narrow the binding",
+            Switch::Rule(policy, rule) if is_apart(policy.selected_by(rule), members) => {
+                "it no longer matches a workload that failed, so the reports are older than the policy"
+            }
             _ if !is_named || !is_plain(namespace) || !is_plain(group) => {
                 "a failure names no object that an exception can match"
             }

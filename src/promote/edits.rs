@@ -90,9 +90,16 @@ fn rule_edits(
     let Extent::Namespaces(names) = extent else {
         let is_spent = enforcement.overrides.complete && enforcement.overrides.iter().all(is_enforcing);
         // Without a rule's own overrides, those of the policy would come to count.
-        let is_spent = is_spent && (at_spec || policy.enforcement.overrides.is_unset()) && map.entry(action).is_some();
+        let is_spent = is_spent && (at_spec || policy.enforcement.overrides.is_unset());
         let removal = is_spent.then(|| edit::remove(file, map, overrides)).flatten();
-        return Some([set_to_enforce(holder, map, action)?].into_iter().chain(removal).collect());
+        return Some(match removal {
+            // An action added at the end would lie inside the lines that go.
+            Some(Edit { span, .. }) if map.entry(action).is_none() => {
+                let indent = file.line_before(map.key_span(overrides).start());
+                vec![Edit::replace(span, format!("{indent}{action}: Enforce{}", file.line_break()))]
+            }
+            _ => [set_to_enforce(holder, map, action)?].into_iter().chain(removal).collect(),
+        });
     };
     let names = || names.iter().map(|name| New::text(name.as_str())).collect();
     let listing = enforcement.overrides.iter().find(|it| is_enforcing(it) && it.namespace_selector.node.is_absent());

@@ -59,6 +59,27 @@ fn an_edit_that_would_not_do_what_it_says_is_left_out() {
     );
 }
 
+#[test]
+fn an_override_gives_way_to_the_action_once_all_is_ready() {
+    let before = policy("", &[rule("r", "")]);
+    let project = project(&before, &WEEK);
+    promote(&project, &["--write", "--namespace", "dev"]);
+    assert_eq!(enforced(&project), ["dev r"]);
+    promote(&project, &["--write"]);
+    assert_eq!(project.read("p.yaml"), before + "      failureAction: Enforce\n");
+}
+
+#[test]
+fn a_failure_that_the_policy_has_since_excluded_gets_no_exception() {
+    let project = project(&audited(), &["r fail Pod cilium a 0", "r fail Pod shop b 0"]);
+    let run = promote(&project, &["--draft-exceptions", "--reason", "Slow"]);
+    assert!(
+        run.code == 1 && run.stderr.contains("Drafted 1 exception") && !run.stdout.contains("cilium"),
+        "{}",
+        run.stderr
+    );
+}
+
 const MATCHING: &str = "  matchConstraints:
     resourceRules: [{apiGroups: [''], apiVersions: [v1], operations: [CREATE], resources: [pods]}]
   validations: [{expression: '!object.spec.?hostNetwork.orValue(false)'}]
