@@ -114,66 +114,6 @@ fn a_rule_and_its_copies_match_the_requests_that_their_scopes_contain() {
 
 #[test]
 #[ignore = "needs kyverno"]
-fn the_cel_that_is_shown_for_a_pattern_gives_the_same_verdicts() {
-    let patterns = [
-        json!({"spec": {"=(hostNetwork)": "false"}}),
-        json!({"metadata": {"labels": {"tier": "?*"}}}),
-        json!({"metadata": {"=(labels)": {"X(tier)": "null"}}}),
-        json!({"spec": {"containers": [{"image": "a/* | !*:latest & *:*"}]}}),
-        json!({"spec": {"=(initContainers)": [{"securityContext": {"=(privileged)": false}}], "priorityClassName": "*"}}),
-        json!({"spec": {"nodeName": "!master*"}}),
-    ];
-    let mut random = Rng::with_seed(1);
-    let pod = |index| {
-        let container = |random: &mut Rng| json!({"name": "c", "image": random.choice(["a/b:latest", "b:latest", "b:1", "b"]), "securityContext": random.choice([json!(null), json!({}), json!({"privileged": true})])});
-        let mut pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": format!("pod-{index}"), "labels": random.choice([json!(null), json!({"a": "b"}), json!({"tier": ""}), json!({"tier": "web"})])},
-            "spec": {"containers": [container(&mut random), container(&mut random)], "initContainers": random.bool().then(|| [container(&mut random)]), "hostNetwork": random.choice([None, Some(true), Some(false)]),
-                "nodeName": random.choice([None, Some("master-1"), Some("worker")]), "priorityClassName": random.bool().then_some("high")}});
-        remove_nulls(&mut pod);
-        pod
-    };
-    let pods: Vec<Value> = (0..60).map(pod).collect();
-    let (mut originals, mut rewrites) = (Vec::new(), Vec::new());
-    for (index, pattern) in patterns.iter().enumerate() {
-        let with = |validate: Value| {
-            policy(
-                &format!("p{index}"),
-                json!({"name": "r", "match": {"any": [{"resources": {"kinds": ["Pod"]}}]}, "validate": validate}),
-            )
-        };
-        originals.push(with(json!({"pattern": pattern})));
-        let report = Sandbox::with(&[("a.json", &originals[index].to_string())])
-            .check(&["--select", "replaceable-by-vap"])
-            .json();
-        let cel = report["findings"][0]["help"]
-            .as_str()
-            .unwrap()
-            .lines()
-            .next()
-            .unwrap()
-            .strip_prefix("in CEL: ")
-            .unwrap()
-            .trim_matches('`');
-        rewrites.push(with(json!({"cel": {"expressions": [{"expression": cel}]}})));
-    }
-    let expected = failures(&apply(&originals, &pods));
-    assert!(expected.len() > 100);
-    assert_eq!(failures(&apply(&rewrites, &pods)), expected);
-}
-
-fn remove_nulls(value: &mut Value) {
-    match value {
-        Value::Object(map) => {
-            map.retain(|_, inner| !inner.is_null());
-            map.values_mut().for_each(remove_nulls);
-        }
-        Value::Array(items) => items.iter_mut().for_each(remove_nulls),
-        _ => {}
-    }
-}
-
-#[test]
-#[ignore = "needs kyverno"]
 fn what_we_call_refused_is_what_kyverno_refuses() {
     let fixture = std::fs::read_to_string(common::repository_path("fixtures/refusals/kyverno.yaml")).unwrap();
     let pod = "apiVersion: v1\nkind: Pod\nmetadata: {name: a}\nspec: {containers: [{name: a, image: a}]}\n";

@@ -119,13 +119,27 @@ impl PolicySet {
         PolicySet { skipped: skipped(&settings, &documents), settings, documents, params: Vec::new() }
     }
 
-    /// Takes in the Namespaces among some manifests, whose labels are policy too.
-    pub fn add_namespaces(&mut self, resources: &[Resource]) {
+    /// Takes in the Namespaces among some manifests, whose labels are policy too. It gives the denial of each whose
+    /// labels the API server would refuse.
+    pub fn add_namespaces(&mut self, resources: &[Resource]) -> Vec<Finding> {
+        let (mut denials, empty) =
+            (Vec::new(), Cluster::new(Semantics::Cluster, self.settings.config.targets, self.settings.now()));
         let namespaces = resources.iter().filter(|resource| resource.root.get("kind").as_str() == Some("Namespace"));
         self.documents.extend(namespaces.filter_map(|Resource { file, root }| {
             let tree = Tree { root: root.clone(), shared: Vec::new(), tags: Vec::new() };
-            Document::read(file, tree, Header::read(root), false).map(Arc::new)
+            let document = Document::read(file, tree, Header::read(root), false)?;
+            let Some(LoadError { location, message }) = Policies::load(&[&document], &empty).err() else {
+                return Some(Arc::new(document));
+            };
+            denials.push(Finding::new(
+                "invalid-pod-security",
+                Severity::Error,
+                location,
+                format!("{} is denied: {message}", document.id()),
+            ));
+            None
         }));
+        denials
     }
 
     /// A cluster that holds these manifests, and the objects among the policies.

@@ -11,6 +11,7 @@ use super::Verdict;
 use super::check::reports::{ReportArguments, ReportFormat};
 use super::common::{Failure, Input, Session, note};
 use crate::apply::{Evaluation, PolicySet, Resource, RuleResult, Submission};
+use crate::checks::assign_fingerprints;
 use crate::eval::{Outcome, Requester};
 use crate::kube::Operation;
 use crate::output::{self, Format, Style};
@@ -156,7 +157,7 @@ fn on_resources(session: &Session, arguments: &ApplyArguments) -> Result<Evaluat
     let (resources, mut context, old) = (read(resources)?, read(context)?, read(old)?);
     let mut set = PolicySet::load(&input.files, &policies?, &session.options)?;
     context.extend_from_slice(&resources);
-    set.add_namespaces(&context);
+    let mut denials = set.add_namespaces(&context);
     let cluster = set.cluster(&context);
     let requester = Requester::authenticated(&arguments.user, &arguments.group).with_roles_in(&cluster);
     let submission = Submission::new(arguments.operation, requester, &old);
@@ -166,7 +167,13 @@ fn on_resources(session: &Session, arguments: &ApplyArguments) -> Result<Evaluat
     let policies = set.policies(&cluster)?;
     let parts = submission
         .judge(&resources, (&policies, &cluster), |judged| Evaluation::of(judged, arguments.allow_unevaluated));
-    let evaluation = Evaluation::join(parts, resources.iter().map(|resource| resource.file.path()), &set.settings.root);
+    let mut evaluation =
+        Evaluation::join(parts, resources.iter().map(|resource| resource.file.path()), &set.settings.root);
+    for denial in &mut denials {
+        let file = denial.location.file.clone();
+        assign_fingerprints(std::slice::from_mut(denial), file.path(), &set.settings.root);
+    }
+    evaluation.report.findings.extend(denials);
     std::mem::forget(policies);
     std::mem::forget((resources, context, cluster));
     Ok(evaluation)

@@ -9,10 +9,15 @@ use similar::{Algorithm, DiffTag};
 use super::diagnostics::diagnostic;
 use super::handshake::Client;
 use super::workspace::Workspace;
+use crate::apply::stops_loading;
 use crate::checks::exceptions::expiry_edit;
 use crate::checks::{self, Rule};
+use crate::convert::Dialect;
 use crate::fix::{MAX_PASSES, fix_once};
+use crate::model::Document;
 use crate::project::{Manifest, SUPPRESSION_MARKER};
+use crate::rewrite;
+use crate::source::words::count;
 use crate::source::{Edit, Finding, Location, Safety, SourceFile, Span};
 use crate::yaml::edit::is_json;
 
@@ -54,6 +59,16 @@ pub fn offer(workspace: &Workspace, client: &Client, request: &lsp::CodeActionPa
                 offered.push(lsp::CodeAction { kind: Some(CodeActionKind::QuickFix), diagnostics, ..action });
             }
         }
+    }
+    if is_wanted(CodeActionKind::RefactorRewrite) {
+        let is_at_advice = findings().filter(is_selected).any(|finding| Rule::group_of(&finding.rule) == "simplify");
+        let is_sound = !findings().any(stops_loading);
+        let rewrites =
+            is_sound.then(|| rewrites(workspace, &file, lines, is_at_advice)).flatten().into_iter().flatten();
+        offered.extend(rewrites.map(|it| lsp::CodeAction {
+            kind: Some(CodeActionKind::RefactorRewrite),
+            ..it.spell(workspace, client, &file)
+        }));
     }
     if is_wanted(FIX_ALL) {
         let action = fix_all(workspace, &file, findings().cloned().collect());
@@ -100,6 +115,42 @@ fn own_fix(finding: &Finding) -> Option<Action> {
     let (first, rest) = fix.title.split_at(fix.title.ceil_char_boundary(1));
     let title = format!("{}{rest}{}", first.to_uppercase(), if is_safe { "" } else { " (changes what is admitted)" });
     Some(Action { title, edits: fix.edits.clone(), is_preferred: is_safe, placeholder: None })
+}
+
+/// A rewrite takes a comparison, so it is offered only on a policy's `kind` and on the advice to make one.
+fn rewrites(workspace: &Workspace, file: &SourceFile, lines: Span, is_at_advice: bool) -> Option<Vec<Action>> {
+    let manifest = workspace
+        .manifest(file.path())
+        .filter(|it| it.source.text() == file.text() && !it.parsed().is_template && !is_json(file))?;
+    let is_meant = |document: &&Arc<Document>| {
+        let root = document.root();
+        let stands_alone = file.line_before(root.span.start()).is_empty();
+        stands_alone && (lines.contains(root.key_span("kind")) || is_at_advice && root.span.overlaps(lines))
+    };
+    let extent = manifest.parsed().documents.iter().find(is_meant)?.root().span;
+    workspace.ask(file.path(), |subject| {
+        let document = subject.documents.iter().find(|it| it.root().span == extent && !it.partial);
+        let action = |dialect: Dialect| {
+            let rewrite = Some(rewrite::of_document(subject.view, document?, subject.settings, dialect))
+                .filter(|it| !it.yaml.is_empty())?;
+            let share = if rewrite.declined > 0 {
+                format!(" {} of {} rules", rewrite.converted, rewrite.converted + rewrite.declined)
+            } else {
+                String::new()
+            };
+            let notes =
+                if rewrite.remarks.len() > rewrite.declined { "; `admitlint convert` has notes on it" } else { "" };
+            let title = format!(
+                "Rewrite{share} as a {} (compared on {}{notes})",
+                dialect.kind(),
+                count(rewrite.requests, "request")
+            );
+            let replaced = Span::new(extent.start(), extent.start() + file.slice(extent).trim_end().len());
+            let edits = vec![Edit::replace(replaced, rewrite.yaml.trim_end().replace('\n', file.line_break()))];
+            Some(Action { title, edits, is_preferred: false, placeholder: None })
+        };
+        [Dialect::Vap, Dialect::ValidatingPolicy].into_iter().filter_map(action).collect()
+    })
 }
 
 fn add_expiry(workspace: &Workspace, finding: &Finding) -> Option<Action> {

@@ -50,7 +50,11 @@ impl Client {
             ..Default::default()
         };
         let actions = lsp::CodeActionOptions {
-            code_action_kinds: Some(vec![lsp::CodeActionKind::QuickFix, actions::FIX_ALL]),
+            code_action_kinds: Some(vec![
+                lsp::CodeActionKind::QuickFix,
+                lsp::CodeActionKind::RefactorRewrite,
+                actions::FIX_ALL,
+            ]),
             ..Default::default()
         };
         let folders =

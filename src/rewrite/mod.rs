@@ -42,6 +42,17 @@ pub struct Bench<'a> {
     pub resources: &'a [Resource],
 }
 
+/// The rewrite of one policy that loads.
+pub fn of_document<'a>(
+    project: &'a View<'a>,
+    document: &'a Document,
+    settings: &'a Settings,
+    dialect: Dialect,
+) -> Rewrite {
+    let job = Job { document, project, config: &settings.config, dialect };
+    Bench { job, settings, resources: &[] }.rewrite(job.parts())
+}
+
 /// Exceptions, CRDs and Kyverno's settings come from anywhere in a policy's project.
 pub fn convert(
     files: &dyn Files,
@@ -72,7 +83,7 @@ pub fn convert(
     Ok(rewrites.into_iter().flatten().collect())
 }
 
-pub fn in_file<'a>(
+fn in_file<'a>(
     project: &'a View<'a>,
     (manifest, documents): (&'a Manifest, &'a [Arc<Document>]),
     (settings, dialect, resources): (&'a Settings, Dialect, &'a [Resource]),

@@ -99,3 +99,21 @@ pub fn files_below(folder: &Path) -> Vec<PathBuf> {
     files.sort();
     files
 }
+
+/// Runs a page's `console` blocks among the files of its `yaml` blocks that start with `# name`, and gives their number.
+pub fn run_page(path: &str) -> usize {
+    let (page, folder) = (fs::read_to_string(repository_path(path)).unwrap(), Sandbox::with(&[]));
+    let blocks = |start: &str| {
+        page.split(start)
+            .skip(1)
+            .map(|it| it.split_once("```").unwrap().0.split_once('\n').unwrap())
+            .collect::<Vec<_>>()
+    };
+    blocks("```yaml\n# ").into_iter().for_each(|(name, text)| folder.write(name, text));
+    let sessions = blocks("```console\n$ admitlint ");
+    for (command, shown) in &sessions {
+        let run = folder.run(&command.split(' ').collect::<Vec<_>>());
+        assert_eq!(&format!("{}$ echo $?\n{}\n", run.stdout, run.code), shown, "{command}\n{}", run.stderr);
+    }
+    sessions.len()
+}

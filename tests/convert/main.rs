@@ -1,8 +1,11 @@
 //! `admitlint convert`.
 
+mod apiserver;
 #[path = "../common/cluster.rs"]
 mod cluster;
 #[path = "../common/mod.rs"]
 mod common;
+mod generated;
+mod kyverno;
 mod pod_security;
 mod psa;

@@ -103,3 +103,15 @@ fn json_gets_no_comments_and_edits_name_their_version() {
     let edited: Value = serde_json::from_str(&apply(text, change["edits"].as_array().unwrap())).unwrap();
     assert_eq!(edited["metadata"]["annotations"]["expires"], "YYYY-MM-DD");
 }
+
+#[test]
+fn a_policy_can_be_rewritten_in_place() {
+    let sandbox = project();
+    let mut client = start(&sandbox);
+    let policy = "# Kept.\napiVersion: kyverno.io/v1\nkind: ClusterPolicy\nmetadata: {name: internal}\nspec:\n  rules:\n  - name: type\n    \
+        match: {any: [{resources: {kinds: [Service]}}]}\n    validate: {pattern: {spec: {type: ClusterIP}}}\n";
+    let (action, rewritten) = take(&mut client, policy, "ValidatingAdmissionPolicy");
+    sandbox.write("original.yaml", policy);
+    assert_eq!(action["kind"], "refactor.rewrite");
+    assert_eq!(rewritten, format!("# Kept.\n{}", sandbox.run(&["convert", "--to", "vap", "original.yaml"]).stdout));
+}

@@ -202,6 +202,10 @@ impl Cel {
         test(self) || self.parts().iter().any(|part| part.any(test))
     }
 
+    pub fn has_source(&self) -> bool {
+        self.any(&mut |part| matches!(part.op(), Op::Source(_)))
+    }
+
     pub fn contains(&self, part: &Cel) -> bool {
         self.any(&mut |it| it == part)
     }

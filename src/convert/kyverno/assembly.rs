@@ -46,7 +46,7 @@ struct Run<'a> {
 }
 
 impl<'a> Job<'a> {
-    pub(in crate::convert) fn rule(&self, policy: &'a Policy, index: usize) -> Part {
+    pub fn rule(&self, policy: &'a Policy, index: usize) -> Part {
         let rule = &policy.rules[index];
         let span = rule.node.get("name").span;
         refuel();

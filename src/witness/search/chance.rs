@@ -10,6 +10,7 @@ use crate::kube::Operation;
 /// Tries for a rule that has not passed or not failed yet, for each field that it reads.
 const TRIES_PER_FIELD: usize = 40;
 const MAX_TRIES: usize = 600;
+const MAX_GATHERED: usize = 5;
 const LEAST_WANDERING: usize = 40;
 
 impl Search<'_, '_> {
@@ -23,6 +24,7 @@ impl Search<'_, '_> {
             if !is_reached(self, Outcome::Pass) {
                 self.repair(start);
             }
+            self.gather(start, &read);
             let leaves = read.iter().filter(|slot| slot.is_leaf).count();
             for round in 0..(leaves * TRIES_PER_FIELD).min(MAX_TRIES) {
                 if is_reached(self, Outcome::Pass) && is_reached(self, Outcome::Fail) {
@@ -31,6 +33,25 @@ impl Search<'_, '_> {
                 let case = self.filled(start, &read, round);
                 self.run(&case);
                 self.work();
+            }
+        }
+    }
+
+    /// Grows each list to an item for every value that the policy names, as a rule may ask for all of them.
+    fn gather(&mut self, start: &Case, slots: &[&Slot]) {
+        for slot in slots.iter().filter(|slot| slot.is_leaf) {
+            for depth in 0..slot.lists() {
+                let mut case = start.clone();
+                for (index, change) in slot.changes[..slot.essential]
+                    .iter()
+                    .filter(|it| matches!(it, Change::Set(_)))
+                    .take(MAX_GATHERED)
+                    .enumerate()
+                {
+                    let which = if index == 0 { Which::First } else { Which::Copy { depth, in_front: false } };
+                    case = case.with(changed(&case.draft, &slot.path, change, which));
+                    self.run(&case);
+                }
             }
         }
     }
