@@ -84,8 +84,10 @@ fn a_gate_does_not_pass_by_accident() {
     let mut by_label = no_latest();
     by_label["match"]["any"][0]["resources"]["namespaceSelector"] = json!({"matchLabels": {"env": "prod"}});
     let deny = json!({"conditions": {"all": [{"key": "{{ settings.data.a }}", "operator": "Equals", "value": "b"}]}});
-    let by_settings =
-        on("Pod", json!({"context": [{"name": "settings", "configMap": {"name": "s"}}], "validate": {"deny": deny}}));
+    let by_settings = on(
+        "Pod",
+        json!({"context": [{"name": "settings", "configMap": {"name": "s", "namespace": "shop"}}], "validate": {"deny": deny}}),
+    );
     let retag = on(
         "Pod",
         json!({"name": "m", "mutate": {"patchStrategicMerge": {"spec": {"containers": [{"(name)": "*", "image": "c:1"}]}}}}),

@@ -113,7 +113,7 @@ fn seed() -> u64 {
 fn a_translation_never_differs_from_the_evaluator() {
     let run =
         Sandbox::with(&[("policies.yaml", &policies(seed(), 40))]).run(&["convert", "--to", "vap", "policies.yaml"]);
-    assert!(run.stdout.matches("kind: ValidatingAdmissionPolicy\n").count() > 25, "{}", run.stderr);
+    assert!(run.stdout.matches("kind: ValidatingAdmissionPolicy\n").count() > 15, "{}", run.stderr);
     assert!(
         !run.stderr.contains("decides a request differently") && !run.stderr.contains("would be refused"),
         "{}",

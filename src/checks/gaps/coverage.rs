@@ -1,11 +1,11 @@
 //! Containers, subresources and operations that a check leaves out.
 
 use crate::checks::Context;
-use crate::checks::paths::{self, Matched};
+use crate::checks::paths::{self, Matched, Read};
 use crate::lang::cel::{Expr, ExprKind, Literal};
 use crate::lang::pattern::Key;
 use crate::model::cel_policy::Flavor;
-use crate::model::kyverno::Check;
+use crate::model::kyverno::{Check, KindSelector};
 use crate::model::resources::MatchResources;
 use crate::model::{Object, Symbol};
 use crate::source::words::{and_list, code};
@@ -13,6 +13,8 @@ use crate::source::{Edit, Fix, Safety, Severity, Span};
 
 /// The policies of a larger file, such as a dump of a cluster, are not taken to belong together.
 const MAX_RELATED_BYTES: usize = 64 * 1024;
+
+const SCALING: &str = "`kubectl scale` and autoscalers change `replicas`";
 
 /// Where the document first reads a field of this name.
 fn first_read(context: &Context, name: &str) -> Option<Span> {
@@ -125,6 +127,8 @@ fn single_containers(context: &mut Context, containers: Span) {
 
 pub fn unchecked_requests(context: &mut Context) {
     paths::check(context);
+    unchecked_scale_in_rules(context);
+
     let Some(policy) = context.cel_policy().filter(|policy| validates(context) && policy.runs_at_admission().is_yes())
     else {
         return;
@@ -138,13 +142,7 @@ pub fn unchecked_requests(context: &mut Context) {
         missing_subresource(context, resources, &["pods"], "ephemeralcontainers", "`kubectl debug` adds containers");
     }
     if first_read(context, "replicas").is_some() {
-        missing_subresource(
-            context,
-            resources,
-            &["deployments", "statefulsets", "replicasets"],
-            "scale",
-            "`kubectl scale` and autoscalers change `replicas`",
-        );
+        missing_subresource(context, resources, &["deployments", "statefulsets", "replicasets"], "scale", SCALING);
     }
     let is_create_only = !resources.rules.is_empty()
         && resources
@@ -166,6 +164,30 @@ pub fn unchecked_requests(context: &mut Context) {
             )
             .severity(Severity::Advice)
             .help("add UPDATE");
+    }
+}
+
+fn unchecked_scale_in_rules(context: &mut Context) {
+    let rules = context.kyverno_rules();
+    let is_scale = |kind: &KindSelector| kind.kind.as_str() == "Scale" || kind.subresource.matches("scale");
+    if rules.iter().any(|rule| !rule.matches.node.is_fully_known() || rule.matches.kinds().any(|it| is_scale(it))) {
+        return;
+    }
+    for rule in rules {
+        let Some(validate) = rule.validate() else { continue };
+        let is_checked =
+            |read: &Read| read.name == "replicas" && validate.node.span.contains(read.span(context.file()));
+        let scalable =
+            rule.matches.kinds().find(|it| matches!(it.kind.as_str(), "Deployment" | "StatefulSet" | "ReplicaSet"));
+        if let Some(kind) =
+            scalable.filter(|_| context.reads.iter().any(|read| read.found.is_some() && is_checked(read)))
+        {
+            let scale = format!("{}/scale", kind.kind.as_str());
+            context
+                .report(kind.span, format!("{SCALING} through `{scale}`, which no rule of this policy matches"))
+                .severity(Severity::Advice)
+                .help(format!("match `{scale}` too"));
+        }
     }
 }
 

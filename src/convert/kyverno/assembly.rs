@@ -129,8 +129,8 @@ impl<'a> Assembly<'a> {
         })
     }
 
-    /// The lanes in which the rule applies, and whether Kyverno's install keeps it from any.
-    fn runs(&self, skipped: &Scope) -> Translated<(Vec<Run<'a>>, bool)> {
+    /// The lanes in which the rule can fail.
+    fn runs(&self, skipped: &Scope) -> Translated<Vec<Run<'a>>> {
         let keeps_version =
             self.rule.node.any(&mut |node| node.as_str().is_some_and(|text| text.contains("apiVersion")));
         let name = |name: Option<&str>| Text::from(name.unwrap_or_default());
@@ -179,19 +179,20 @@ impl<'a> Assembly<'a> {
                 runs.push(Run { lane, rule: rule.clone(), selected, is_moved, objection, errs_first });
             }
         }
+        if runs.is_empty() && is_any_skipped {
+            return Err(Decline::new("Kyverno's install keeps its kinds from it, so it has no effect at admission")
+                .at(self.rule.matches.key_span));
+        }
         runs.retain(|run| !run.objection.rejects.is(false));
-        Ok((runs, is_any_skipped))
+        Ok(runs)
     }
 
     fn drafts(&self) -> Translated<Vec<Draft>> {
         let Job { document, project, config, dialect } = self.job;
         let is_vap = dialect == Dialect::Vap;
         let skipped = if is_vap { project.skipped_by(Engine::Kyverno, config) } else { Scope::Nothing };
-        let (runs, is_any_skipped) = self.runs(&skipped)?;
-        if runs.is_empty() && is_any_skipped {
-            return Err(Decline::new("Kyverno's install keeps its kinds from it, so it has no effect at admission")
-                .at(self.rule.matches.key_span));
-        }
+        let runs = self.runs(&skipped)?;
+
         let own_namespace = document.meta.namespace.as_str().filter(|_| is_vap && self.policy.namespaced.is_yes());
         let reach = own_namespace
             .map_or(Scope::Everything, |name| Scope::namespaced().intersect(Scope::equals(Attribute::Namespace, name)));

@@ -48,7 +48,7 @@ impl<'a> Translator<'a> {
             value.holds(|value| match key {
                 _ if key.is_nothing() => Ok(false.into()),
                 _ if matches!(operator, Operator::Equals | Operator::NotEquals) => {
-                    equality(key, value, operator.is_negative())
+                    equality(key, value, operator.is_negative(), self.kyverno)
                 }
                 _ => key.compared().holds(|key| value.compared().holds(|value| holds(operator, key, value))),
             })
@@ -83,21 +83,28 @@ fn is_text(scalar: &Scalar) -> Cel {
     }
 }
 
-fn equality<'a>(key: &Value<'a>, value: &Value<'a>, is_negative: bool) -> Translated<Cel> {
+fn equality<'a>(key: &Value<'a>, value: &Value<'a>, is_negative: bool, kyverno: u32) -> Translated<Cel> {
     let is_equal = match key.as_scalar().zip(value.as_scalar()) {
         None => equal(key, value)?,
         Some((left, right)) => {
             let written = right.cel.as_str();
             let as_number = written.and_then(|text| text.parse::<f64>().ok()).filter(|number| number.is_finite());
             let is_amount = right.sort == Sort::Quantity || written.is_some_and(|text| Quantity::parse(text).is_some());
+            let is_other_text = !is_amount && written.is_some_and(|text| !text.is_empty());
+            let mut is_piece = |part: &Cel| matches!(part.op(), Op::Method("split" | "find"));
             match left.sort {
                 Sort::Int | Sort::Double if written.is_some() => {
                     as_number.map_or(Ok(false.into()), |it| equal(key, &Scalar::number(it).into()))?
                 }
                 Sort::Int | Sort::Double if right.sort == Sort::Text => left.spelt().equals(right.cel),
                 Sort::Quantity if is_amount => as_quantities(None, &left, &right),
-                // Beside other text, a quantity is neither equal nor unequal.
-                Sort::Quantity if written.is_some_and(|text| !text.is_empty()) => return Ok(false.into()),
+                // Before 1.19, a quantity is neither equal nor unequal to other text.
+                Sort::Quantity if is_other_text => return Ok((is_negative && kyverno >= 19).into()),
+                // A piece of a string, such as an image's tag, often reads as one.
+                Sort::Text if is_other_text && is_negative && kyverno < 19 && left.cel.any(&mut is_piece) => {
+                    fits(&left.cel, &right).or(&Cel::call("isQuantity", [left.cel.clone()]))
+                }
+
                 Sort::Loose if as_number.is_some() => left.spelt().equals(right.cel),
                 Sort::Loose if written.is_some_and(Glob::has_wildcard) => is_text(&left).and(&fits(&left.cel, &right)),
                 Sort::Text
