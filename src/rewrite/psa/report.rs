@@ -170,9 +170,12 @@ fn escalations(plan: &Plan) -> Option<String> {
     })
 }
 
+/// A mode, its standard, and the indices of the rules that it replaces.
+type Takeover = (usize, Standard, Vec<usize>);
+
 /// For each label with the rules that it replaces, what it objects to in Pods that those rules admit.
 fn additions(plan: &Plan, cluster: &Cluster) -> Vec<String> {
-    let mut groups: Vec<((usize, Standard, Vec<usize>), Vec<&Site>)> = Vec::new();
+    let mut groups: Vec<(Takeover, Vec<&Site>)> = Vec::new();
     for (site, mode) in plan.sites.iter().flat_map(|site| [(site, ENFORCE), (site, AUDIT)]) {
         let Some(standard) = site.labels[mode].filter(|it| Some(*it) != site.namespace.existing[mode]) else {
             continue;
@@ -185,7 +188,7 @@ fn additions(plan: &Plan, cluster: &Cluster) -> Vec<String> {
             None => groups.push((key, vec![site])),
         }
     }
-    let paragraph = |((mode, standard, rules), sites): ((usize, Standard, Vec<usize>), Vec<&Site>)| {
+    let paragraph = |((mode, standard, rules), sites): (Takeover, Vec<&Site>)| {
         let rules: Vec<&Study> = rules.into_iter().map(|index| plan.rules[index]).collect();
         let places = and_list(sites.iter().map(|site| code(&site.namespace.name)));
         let (verb, which) = if mode == ENFORCE { ("denies", "under Enforce ") } else { ("reports", "") };
