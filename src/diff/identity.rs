@@ -30,7 +30,9 @@ pub fn templating(document: &Document) -> Option<u64> {
     };
     let body = document.root().entry("spec").or(document.root().entry("webhooks")).map(|entry| &entry.value);
     let inside = body.filter(|body| !body.is_fully_known()).map_or("", |body| document.file.slice(body.span));
-    let branches = document.file.text().lines().filter(|line| line.starts_with("{{")).filter(is_branch);
+    let text = document.file.text();
+    let starts = memchr::memmem::find_iter(text.as_bytes(), "\n{{").map(|at| at + 1);
+    let branches = [0].into_iter().chain(starts).filter_map(|at| text[at..].lines().next()).filter(is_branch);
     let lines = inside.lines().filter(|line| has_unknowns(line) && !line.trim_start().starts_with("message:"));
     let actions: Vec<String> = lines.chain(branches).map(|line| compact(line, "#")).collect();
     (!actions.is_empty()).then(|| hash(actions))

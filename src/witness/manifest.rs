@@ -24,6 +24,7 @@ const DEMANDS: &str = "
 - {in: [containers], add: {name: app, image: 'nginx:1.27'}}
 - {in: [initContainers], add: {name: init, image: 'nginx:1.27'}}
 - {in: [ephemeralContainers], add: {name: debug, image: 'nginx:1.27'}}
+- {in: [seccompProfile, appArmorProfile], add: {type: RuntimeDefault}}
 - {in: [seccompProfile, appArmorProfile], if: {type: Localhost}, add: {localhostProfile: example}}
 - {in: [livenessProbe, readinessProbe, startupProbe], unless: [exec, httpGet, tcpSocket, grpc], add: {tcpSocket: {}}}
 - {in: [postStart, preStop], unless: [exec, httpGet, tcpSocket, sleep], add: {exec: {}}}
@@ -155,7 +156,7 @@ fn with_demands(node: &Node, schema: Schema, (kind, key): (&str, &str)) -> Node 
 fn with_unique_names(list: &Node, key: &str) -> Node {
     let field = match key {
         "volumeMounts" => "mountPath",
-        "volumes" => "name",
+        "volumes" | "sysctls" => "name",
         _ if CONTAINER_LISTS.contains(&key) => "name",
         _ => return list.clone(),
     };

@@ -226,6 +226,8 @@ fn corpus_generated_manifests_are_mostly_valid() {
         witness::generate(side, &Extras::default(), |witness::Generated { request, .. }| {
             let is_served = admitlint::kube::Kind::built_in(&request.kind.name)
                 .is_some_and(|it| it.version == request.kind.version);
+            // No certificate request is generated for one.
+            let is_served = is_served && request.kind.name != "CertificateSigningRequest";
             let is_plain = request.subresource.is_empty() && request.object.at("metadata.namespace").is_absent();
             if request.operation == Operation::Create && is_served && is_plain && random.u8(..10) == 0 {
                 manifests.insert(format!("---\n{}", yaml::to_yaml(&request.object)));

@@ -91,7 +91,8 @@ fn a_second_run_repeats_nothing_and_a_fix_clears_up() {
         job.repository.commit_file("b.yaml", format!("# moved\n{}", policy("b", "*")));
         job.review(1);
         assert_eq!((job.inline(), job.summary().id), (vec!["b.yaml:12".to_owned()], summary.id));
-        assert!(job.summary().body.contains("`b.yaml:13`") && !job.summary().body.contains("a.yaml"));
+        let findings = job.summary().body.split("## admitlint").last().unwrap().to_owned();
+        assert!(findings.contains("`b.yaml:13`") && !findings.contains("a.yaml"));
 
         job.repository.commit_file("b.yaml", policy("b", "ConfigMap"));
         job.review(0);
@@ -266,7 +267,9 @@ fn a_read_only_token_falls_back_to_annotations_and_the_job_summary() {
         job.forge.state().is_read_only = true;
         let run = job.review(1);
         assert_eq!(run.stdout.contains("\n::warning file=a.yaml,line=12,"), job.is_github);
-        assert!(run.stderr.contains("may not comment") && runner.read("summary").starts_with("earlier\n## admitlint"));
+        let summary = runner.read("summary");
+        assert!(run.stderr.contains("may not comment") && summary.starts_with("earlier\n## No request was found"));
+        assert!(summary.contains("\n## admitlint: 2 warnings"));
         assert_eq!(job.run(&[RULES, "--format=json"]).findings().len(), 2);
     }
 }
