@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::case::{Case, digest, hash, merged};
 use super::clues::{Clues, LOOKUPS, NAMESPACE, OBJECT, OLD_OBJECT, USER};
-use super::manifest::manifest;
+use super::manifest::{manifest, stored};
 use super::report::Request;
 use super::targets::{Target, targets};
 use super::{Extras, Side};
@@ -106,7 +106,7 @@ impl<'a> Bench<'a> {
                     && !self.relabelled.iter().any(|name| name == namespace_of(&object))
             }),
             requester: requester(draft.get(USER)),
-            looked_up: looked_up.collect(),
+            looked_up: looked_up.filter_map(|draft| Some(stored(&draft, self.sides.last()?.given))).collect(),
             object,
             old_object,
             operation,

@@ -7,9 +7,10 @@ use super::clues::PLAIN;
 use super::format::Format;
 use super::targets::Target;
 use super::values::plain;
+use crate::eval::Cluster;
 use crate::kube::names::{is_dns_label, is_dns_subdomain};
 use crate::kube::pod_security::CONTAINER_LISTS;
-use crate::kube::{Kind, Schema, Type};
+use crate::kube::{Kind, Schema, Type, as_admitted};
 use crate::source::Text;
 use crate::yaml::{Entry, Node, Value, parse_data};
 
@@ -83,6 +84,20 @@ pub fn manifest(draft: &Node, target: &Target) -> Node {
     match target.pod {
         Some(keys) => with_sound_pod(&object, keys, &target.kind.name),
         None => object,
+    }
+}
+
+/// An object that a policy looks up, as the API server would have stored it. One without a namespace is in each.
+pub fn stored(draft: &Node, cluster: &Cluster) -> Node {
+    let kind = cluster.kind_of(draft);
+    let Some(schema) = cluster.schema_of(&kind) else { return draft.clone() };
+    let object = as_admitted(
+        &completed(draft, schema, (Kind::built_in(&kind.name).map(|it| it.name.as_str()), &kind.name)),
+        &kind,
+    );
+    match draft.at("metadata.namespace").is_present() {
+        true => object,
+        false => object.with("metadata", object.get("metadata").without("namespace")),
     }
 }
 

@@ -9,7 +9,7 @@ use crate::convert::{Decline, Dialect, Translated};
 use crate::kube::{Operation, Schema, Table};
 use crate::lang::jmespath::{Piece, Query, mentions, pieces};
 use crate::lang::{Fault, resolve_references};
-use crate::model::kyverno::{BUILT_IN_VARIABLES, ContextEntry, Source};
+use crate::model::kyverno::{BUILT_IN_VARIABLES, ContextEntry, Lookup, Source};
 use crate::yaml::Node;
 
 /// With a number between them, these make a mark, which is a word in JMESPath and in patterns alike.
@@ -226,24 +226,9 @@ impl<'a> Translator<'a> {
 
     /// A plain GET of an object or a list.
     fn api_call(&self, call: &Node, variable: &str) -> Translated<Cases<'a>> {
-        let is_plain =
-            call.get("method").as_str().is_none_or(|method| method == "GET") && call.get("default").is_absent();
-        let url = self.with_marks(
-            call.get("urlPath").as_str().filter(|url| is_plain && !url.contains('?')).unwrap_or_default(),
-        )?;
-        let parts: Vec<&str> = url.trim_matches('/').split('/').collect();
-        let (group, version, rest) = match parts[..] {
-            ["api", version, ref rest @ ..] => ("", version, rest),
-            ["apis", group, version, ref rest @ ..] => (group, version, rest),
-            _ => return Err(Decline::new("its API call is more than a plain look-up")),
-        };
-        let (namespace, plural, name) = match *rest {
-            [plural] => ("", plural, None),
-            [plural, name] => ("", plural, Some(name)),
-            ["namespaces", namespace, plural] => (namespace, plural, None),
-            ["namespaces", namespace, plural, name] => (namespace, plural, Some(name)),
-            _ => return Err(Decline::new("its API call is for a subresource")),
-        };
+        let url = self.with_marks(call.get("urlPath").as_str().unwrap_or_default())?;
+        let lookup = Lookup::of(call, &url).ok_or_else(|| Decline::new("its API call is more than a plain look-up"))?;
+        let Lookup { group, version, namespace, plural, name } = lookup;
         let string = |text: &str| self.marked(text)?.select(|value| Ok(self.spelt(value)?.cel));
         let name = name.map(string).transpose()?;
         let table = Table::kubernetes();
@@ -254,8 +239,7 @@ impl<'a> Translator<'a> {
         let found = match (&name, self.dialect) {
             (Some(name), _) if plural == "namespaces" && self.is_own_namespace(name) => Cel::global("namespaceObject"),
             (_, Dialect::Vap) => return Err(Decline::new("it calls the API, which a ValidatingAdmissionPolicy can't")),
-            _ => look_up([group, version].join("/").trim_start_matches('/'), plural, string(namespace)?, name.clone())
-                .named(&camel_case(variable)),
+            _ => look_up(&lookup.api_version(), plural, string(namespace)?, name.clone()).named(&camel_case(variable)),
         };
         let value = match name {
             Some(_) => Value::at(found, schema, role, ""),

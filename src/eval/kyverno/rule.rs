@@ -163,6 +163,7 @@ impl<'a> ReadyRule<'a> {
         meter: &'v Meter,
     ) -> Validation<'v> {
         let mut variables = Variables::new(request, meter);
+        variables.home = self.document.meta.namespace.as_str().filter(|_| self.document.header.kind == "Policy");
         variables.declare(&rule.context);
         let message = rule.node.at("validate.message").as_str().unwrap_or_default();
         Validation { variables, document: self.document, patterns, message, has_swallowed: false }

@@ -1,9 +1,11 @@
 //! A rule's context: the variables in reach, each loaded when a query first names it.
 
 use super::Request;
+use crate::eval::params;
+use crate::lang::cel::Query;
 use crate::lang::jmespath::{Dialect, Interpreter, mentions, with_floats};
 use crate::lang::{Fault, Meter};
-use crate::model::kyverno::{BUILT_IN_VARIABLES, ContextEntry, Source};
+use crate::model::kyverno::{BUILT_IN_VARIABLES, ContextEntry, Lookup, Source};
 use crate::source::Text;
 use crate::yaml::{MAX_DEPTH, Node};
 
@@ -15,6 +17,8 @@ enum Slot<'v> {
 pub struct Variables<'v> {
     pub request: &'v Request<'v>,
     pub meter: &'v Meter,
+    /// The namespace of a Policy, outside which it may look nothing up.
+    pub home: Option<&'v str>,
     slots: Vec<Slot<'v>>,
     /// While an entry is loaded, only those before it are in reach.
     hidden_from: Option<usize>,
@@ -46,7 +50,7 @@ impl<'v> Variables<'v> {
     const MAX_DEPTH: usize = 100;
 
     pub fn new(request: &'v Request<'v>, meter: &'v Meter) -> Variables<'v> {
-        Variables { request, meter, slots: Vec::new(), hidden_from: None, depth: 0 }
+        Variables { request, meter, home: None, slots: Vec::new(), hidden_from: None, depth: 0 }
     }
 
     pub fn declare(&mut self, entries: &'v [ContextEntry]) {
@@ -120,7 +124,7 @@ impl<'v> Variables<'v> {
             Source::Variable => self.variable(name, entry.node.get("variable")).map(Some),
             _ if !self.request.cluster.serves_context => Ok(None),
             Source::ConfigMap => self.config_map(entry.node.get("configMap")).map(Some),
-            Source::ApiCall => Err(Fault::needs(format!("the API call for `{name}`"))),
+            Source::ApiCall => self.api_call(name, entry.node.get("apiCall")).map(Some),
             Source::Other => Err(Fault::needs(format!("a registry or the global context for `{name}`"))),
         };
         (self.hidden_from, self.depth) = (outer, self.depth - 1);
@@ -143,6 +147,26 @@ impl<'v> Variables<'v> {
             found => found?,
         };
         if value.is_absent() { Err(Fault::error(format!("the variable `{name}` is null"))) } else { Ok(value) }
+    }
+
+    /// Only a plain look-up is answered, and only from the objects that were given.
+    fn api_call(&mut self, name: &str, call: &Node) -> Result<Node, Fault> {
+        let url = self.substitute(call.get("urlPath"))?;
+        let lookup = Lookup::of(call, url.as_str().unwrap_or_default());
+        let lookup = lookup.ok_or_else(|| Fault::needs(format!("the API call for `{name}`")))?;
+        if self.home.is_some_and(|home| home != lookup.namespace) {
+            return Err(Fault::error("a Policy may call the API only for its own namespace"));
+        }
+        let (api_version, namespace) = (&lookup.api_version(), Some(lookup.namespace));
+        let query = Query { api_version, plural: lookup.plural, namespace, name: lookup.name };
+        let mut found = params::answer(self.request.cluster, &query)?;
+        self.meter.spend(found.len())?;
+        let answer =
+            found.pop_if(|_| lookup.name.is_some()).unwrap_or_else(|| Node::map([("items", Node::list(found))]));
+        match self.substitute(call.get("jmesPath"))?.as_str().filter(|path| !path.is_empty()) {
+            Some(path) => self.search(path, &with_floats(&answer)),
+            None => Ok(answer),
+        }
     }
 
     fn config_map(&mut self, reference: &Node) -> Result<Node, Fault> {

@@ -1,6 +1,7 @@
 //! The types of `kyverno.io`: ClusterPolicy, Policy, CleanupPolicy, PolicyException, and the install's ConfigMap.
 
 mod action;
+mod api_call;
 mod autogen;
 mod conditions;
 mod exception;
@@ -11,6 +12,7 @@ mod policy;
 mod rule;
 
 pub use action::{Action, Enforcement, Override};
+pub use api_call::Lookup;
 pub use autogen::{AUTOGEN_ANNOTATION, Autogen, AutogenBlocker, RuleCopy, copy_names};
 pub use conditions::{Condition, Conditions, Operator};
 pub use exception::{Exception, ExceptionEntry};

@@ -223,7 +223,10 @@ impl Clues<'_> {
         } else if !found.is_empty() {
             return Flow::any(found.into_iter().cloned().map(Flow::constant));
         }
-        let (name, namespace) = (text("name").unwrap_or(PLAIN), text("namespace").filter(|_| kind.namespaced));
+        // What a list across all namespaces finds is in one of them.
+        let anywhere = (metadata.get("namespace").as_str() == Some("")).then_some("default");
+        let (name, namespace) =
+            (text("name").unwrap_or(PLAIN), text("namespace").or(anywhere).filter(|_| kind.namespaced));
         let id: Text = format!("{}/{}/{name}", kind.name, namespace.unwrap_or_default()).into();
         if !self.lookups.iter().any(|lookup| lookup.id == id) {
             let labels = Some(metadata.get("labels")).filter(|it| it.is_map()).map(Node::without_spans);

@@ -7,7 +7,7 @@ use crate::eval::{Cluster, params};
 use crate::kube::pod_security::CONTAINER_LISTS;
 use crate::lang::Glob;
 use crate::lang::pattern::{Pattern, alternatives};
-use crate::model::kyverno::{Check, Conditions, ContextEntry, Rule, Source};
+use crate::model::kyverno::{Check, Conditions, ContextEntry, Lookup, Rule, Source};
 use crate::source::Text;
 use crate::yaml::Node;
 
@@ -57,6 +57,11 @@ impl Clues<'_> {
                     Walk::new(self, &variables).value(reference);
                     self.look_up(cluster, &params::kind_named(cluster, "v1", "ConfigMap"), reference)
                 }
+                Source::ApiCall if let Some(answer) = self.answer(entry.node.get("apiCall"), cluster) => {
+                    let (call, mut walk) = (entry.node.get("apiCall"), Walk::new(self, &variables));
+                    walk.value(call.get("urlPath"));
+                    call.get("jmesPath").as_str().map_or(answer.clone(), |text| walk.expression(text, Some(&answer)))
+                }
                 // Its answer is not known, but what it asks with may decide whether it is asked at all.
                 Source::ApiCall | Source::Other => {
                     Walk::new(self, &variables).value(&entry.node);
@@ -66,6 +71,17 @@ impl Clues<'_> {
             bind(&mut variables, entry.name.as_str().unwrap_or_default(), value);
         }
         variables
+    }
+
+    /// What an `apiCall` gets, if it is a plain look-up of a known kind.
+    fn answer(&mut self, call: &Node, cluster: &Cluster) -> Option<Flow> {
+        let pieces = call.get("urlPath").as_str()?.split("{{").map(|it| it.rsplit("}}").next().unwrap_or(it));
+        let url = pieces.collect::<Vec<_>>().join("{{}}");
+        let Lookup { group, namespace, plural, name, .. } = Lookup::of(call, &url)?;
+        let kind = cluster.kinds().find(|kind| kind.group == group && kind.plural == plural)?;
+        let place = Node::map([("namespace", namespace.into()), ("name", name.unwrap_or_default().into())]);
+        let object = self.look_up(cluster, kind, &place);
+        Some(if name.is_some() { object } else { Flow::map([("items".into(), object.wrapped())]) })
     }
 
     pub(super) fn conditions(&mut self, conditions: &Conditions, variables: &Flow) {
