@@ -24,7 +24,7 @@ pub struct Draft {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Shape {
     pub resources: Vec<ResourceRule>,
-    /// `matchConstraints` that somebody wrote, in place of `resources`.
+    /// Entries of `matchConstraints` that somebody wrote.
     pub constraints: Option<Kept>,
     pub namespaces: Vec<Requirement>,
     pub conditions: Vec<(Text, Cel)>,

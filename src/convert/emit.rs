@@ -50,11 +50,13 @@ fn selector(requirements: &[Requirement]) -> Node {
     filled([("matchExpressions", Node::list(requirements.iter().map(entry)))])
 }
 
-fn narrowed(Kept(constraints): &Kept, namespaces: &[Requirement]) -> Node {
+/// The namespace selectors of both have to hold.
+fn overlaid(generated: &Node, Kept(kept): &Kept) -> Node {
     const PATH: [&str; 2] = ["namespaceSelector", "matchExpressions"];
-    let (own, added) = (constraints.get(PATH[0]).get(PATH[1]), selector(namespaces));
-    let all = Node::list(own.items().iter().chain(added.get(PATH[1]).items()).cloned());
-    if namespaces.is_empty() { constraints.clone() } else { constraints.with_at(&PATH, all) }
+    let [own, added] = [kept, generated].map(|constraints| constraints.get(PATH[0]).get(PATH[1]).items());
+    let rest = generated.without(PATH[0]);
+    let all = kept.entries().iter().fold(rest, |all, entry| all.with(&entry.key, entry.value.clone()));
+    if added.is_empty() { all } else { all.with_at(&PATH, Node::list([own, added].concat())) }
 }
 
 fn resource_rule(rule: &ResourceRule) -> Node {
@@ -108,7 +110,7 @@ pub fn documents(job: &Job, draft: &Draft, name: &str) -> Vec<Node> {
         ("resourceRules", Node::list(shape.resources.iter().map(resource_rule))),
         ("namespaceSelector", selector(&shape.namespaces)),
     ]);
-    let constraints = shape.constraints.as_ref().map_or(constraints, |kept| narrowed(kept, &shape.namespaces));
+    let constraints = shape.constraints.iter().fold(constraints, |generated, kept| overlaid(&generated, kept));
     let conditions: Vec<(Text, Cel)> = shape.conditions.iter().map(|(name, cel)| (name.clone(), tidy(cel))).collect();
     let failure_policy = ("failurePolicy", if shape.ignores_errors { "Ignore" } else { "Fail" }.into());
     let logic = [

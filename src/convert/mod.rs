@@ -5,6 +5,7 @@ pub mod cel;
 mod draft;
 mod emit;
 mod filters;
+mod gatekeeper;
 mod kyverno;
 mod lanes;
 mod matching;
@@ -21,7 +22,7 @@ use crate::config::Config;
 use crate::model::cel_policy::Flavor;
 use crate::model::{Document, Object};
 use crate::project::View;
-use crate::source::{Span, is_test_material};
+use crate::source::{Location, Span, is_test_material};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Dialect {
@@ -45,13 +46,20 @@ pub struct Decline {
     pub reason: String,
     /// The construct, in the policy's file.
     pub span: Span,
+    /// The construct, if it is in another document.
+    pub elsewhere: Option<Location>,
 }
 
 pub type Translated<T> = Result<T, Decline>;
 
 impl Decline {
     pub fn new(reason: impl Into<String>) -> Decline {
-        Decline { reason: reason.into(), span: Span::EMPTY }
+        Decline { reason: reason.into(), span: Span::EMPTY, elsewhere: None }
+    }
+
+    /// For one whose span is in another document.
+    fn within(self, document: &Document) -> Decline {
+        Decline { elsewhere: (self.span != Span::EMPTY).then(|| document.locate(self.span)), span: Span::EMPTY, ..self }
     }
 
     /// Points at a place, unless a more exact one is known already.
@@ -79,8 +87,11 @@ pub struct Part {
 }
 
 impl<'a> Job<'a> {
-    /// The other documents that have a say in the policy's verdicts: its exceptions.
+    /// The other documents that have a say in the policy's verdicts: its exceptions, or a constraint's template.
     pub fn companions(&self) -> Vec<&'a Document> {
+        if let Object::Constraint(_) = self.document.object {
+            return self.template().into_iter().map(|(template, _)| template).collect();
+        }
         let symbol = self.document.definition();
         let all =
             symbol.iter().flat_map(|symbol| self.project.references(&symbol.family, self.document.written_name()));
@@ -97,6 +108,8 @@ impl<'a> Job<'a> {
             Object::KyvernoPolicy(policy) => (0..policy.rules.len()).map(|index| self.rule(policy, index)).collect(),
             _ if self.dialect != Dialect::Vap => Vec::new(),
             Object::CelPolicy(policy) if policy.flavor == Flavor::Validating => vec![self.validating_policy(policy)],
+            Object::Constraint(constraint) => vec![self.constraint(constraint)],
+            Object::ConstraintTemplate(template) => self.unused_template(template).into_iter().collect(),
             _ => Vec::new(),
         }
     }

@@ -141,7 +141,9 @@ impl<'a> Conversion<'a> {
             // Autogen leaves an exception's paths as they are.
             let written =
                 Written { document, variables: &[], defaults_on_error: self.kyverno >= 19, replacement: &|_| None };
-            let conditions = written.named(&model.conditions).map_err(|decline| declined(&decline.reason))?;
+            let conditions = written
+                .named(&model.conditions)
+                .map_err(|decline| declined(&decline.reason).at(decline.span).within(document))?;
             excuses.push(Excuse {
                 document,
                 model,

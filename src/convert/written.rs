@@ -47,9 +47,9 @@ impl Written<'_> {
             return Err(Decline::new("an expression can't be read").at(expression.node.span));
         };
         let mut mending = Mending { written: *self, text, bound: Vec::new(), edits: Vec::new() };
-        mending.visit(tree).map_err(|Decline { reason, span }| Decline {
-            reason,
-            span: OffsetMap::of_scalar(&expression.node, self.document.file.text()).span(span),
+        mending.visit(tree).map_err(|decline| Decline {
+            span: OffsetMap::of_scalar(&expression.node, self.document.file.text()).span(decline.span),
+            ..decline
         })?;
         mending.edits.sort_by_key(|(span, _)| (span.start(), span.end()));
         let (mut mended, mut done) = (String::new(), 0);

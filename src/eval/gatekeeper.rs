@@ -8,9 +8,9 @@ use super::{Admission, Cluster, Evaluator, Finish, LoadError, Loaded, Membership
 use crate::lang::cel::Dialect;
 use crate::lang::{Fault, rego};
 use crate::model::expression::Named;
-use crate::model::gatekeeper::{ConstraintTemplate, Rego, TemplateCel};
+use crate::model::gatekeeper::{ConstraintTemplate, Rego, TemplateCel, registered};
 use crate::model::{Document, Object};
-use crate::scope::{Attribute, Scope};
+use crate::scope::Scope;
 use crate::source::{Span, Text};
 use crate::yaml::{Node, Value};
 
@@ -51,35 +51,18 @@ pub fn load<'a>(documents: &[&'a Document], cluster: &Cluster) -> Loaded<'a> {
             message: format!("no ConstraintTemplate among the policies defines `{kind}`"),
         })?;
         let mut object = document.root().without_spans();
-        let parameters =
-            defaulted(object.at("spec.parameters"), template.model.spec.at("crd.spec.validation.openAPIV3Schema"));
+        let parameters = template.model.parameters_of(model);
         if parameters.is_present() {
             object = object.with_at(&["spec", "parameters"], parameters);
         }
         let scope = match cluster.semantics {
-            Semantics::Cluster => model.scope().subtract(Scope::equals(Attribute::Subresource, "status")),
+            Semantics::Cluster => model.scope().intersect(registered()),
             Semantics::TestTool => model.matched(),
         };
         let scope = scope.subtract(cluster.skipped_by_gatekeeper.clone());
         evaluators.push(Box::new(Constraint { document, template, object, scope, denies: !model.denies().is_no() }));
     }
     Ok(evaluators)
-}
-
-/// A value with the defaults that its schema gives.
-fn defaulted(value: &Node, schema: &Node) -> Node {
-    let value = if value.is_absent() && schema.get("default").is_present() {
-        schema.get("default").without_spans()
-    } else {
-        value.clone()
-    };
-    if value.is_list() {
-        return value.map_children(|item| defaulted(item, schema.get("items")));
-    }
-    let properties = schema.get("properties").entries().iter().filter(|_| value.is_map());
-    let filled =
-        properties.map(|it| (&it.key, defaulted(value.get(&it.key), &it.value))).filter(|(_, it)| it.is_present());
-    filled.fold(value.clone(), |map, (key, field)| map.with(key, field))
 }
 
 /// The request as Gatekeeper matches it, where that differs: by the kind that is sent, and in gator by the namespace

@@ -4,11 +4,33 @@ use super::resources::{ResourceScope, exactly_or_all};
 use super::selector::{Labelled, Selector};
 use std::sync::OnceLock;
 
-use crate::kube::{Operation, Schema, Table, TableWriter};
+use crate::kube::{Kind, Operation, Schema, Table, TableWriter};
 use crate::lang::Glob;
 use crate::scope::{Attribute, Scope, Truth};
 use crate::source::Text;
 use crate::yaml::Node;
+
+/// The subresources that Gatekeeper's chart registers for CREATE or UPDATE, with the group and kind that each carries.
+pub const SUBRESOURCES: [([&str; 2], [&str; 2]); 9] = [
+    (["Pod", "ephemeralcontainers"], ["", "Pod"]),
+    (["Pod", "resize"], ["", "Pod"]),
+    (["Pod", "binding"], ["", "Binding"]),
+    (["Pod", "eviction"], ["policy", "Eviction"]),
+    (["Service", "status"], ["", "Service"]),
+    (["ReplicationController", "scale"], ["autoscaling", "Scale"]),
+    (["Deployment", "scale"], ["autoscaling", "Scale"]),
+    (["ReplicaSet", "scale"], ["autoscaling", "Scale"]),
+    (["StatefulSet", "scale"], ["autoscaling", "Scale"]),
+];
+
+/// The resources and subresources that Gatekeeper's chart registers.
+pub fn registered() -> Scope {
+    let subresources = SUBRESOURCES.iter().filter_map(|([parent, name], _)| {
+        let resource = Scope::equals(Attribute::Resource, &Kind::built_in(parent)?.plural);
+        Some(resource.intersect(Scope::equals(Attribute::Subresource, name)))
+    });
+    Scope::any([Scope::equals(Attribute::Subresource, "")].into_iter().chain(subresources))
+}
 
 #[derive(Debug)]
 pub struct ConstraintTemplate {
@@ -78,6 +100,14 @@ impl ConstraintTemplate {
         table.kinds().first().map(|kind| table.schema(kind))
     }
 
+    /// A constraint's parameters, with the defaults of the schema.
+    pub fn parameters_of(&self, constraint: &Constraint) -> Node {
+        defaulted(
+            &constraint.spec.get("parameters").without_spans(),
+            self.spec.at("crd.spec.validation.openAPIV3Schema"),
+        )
+    }
+
     /// Where, and for whom, the template's logic can find a violation.
     pub fn failing(&self) -> Scope {
         let decides_by_placement = |source: &Node| {
@@ -96,6 +126,22 @@ impl ConstraintTemplate {
             (None, _) => Scope::Content,
         }
     }
+}
+
+/// A value with the defaults that its schema gives.
+fn defaulted(value: &Node, schema: &Node) -> Node {
+    let value = if value.is_absent() && schema.get("default").is_present() {
+        schema.get("default").without_spans()
+    } else {
+        value.clone()
+    };
+    if value.is_list() {
+        return value.map_children(|item| defaulted(item, schema.get("items")));
+    }
+    let properties = schema.get("properties").entries().iter().filter(|_| value.is_map());
+    let filled =
+        properties.map(|it| (&it.key, defaulted(value.get(&it.key), &it.value))).filter(|(_, it)| it.is_present());
+    filled.fold(value.clone(), |map, (key, field)| map.with(key, field))
 }
 
 #[derive(Clone, Debug)]
@@ -161,18 +207,21 @@ impl Constraint {
         ])
     }
 
-    pub fn denies(&self) -> Truth {
-        let denies_at_admission = |scoped: &Node| {
-            let at_admission = |point: &Node| {
-                matches!(point.get("name").as_str(), Some("*" | "validation.gatekeeper.sh" | "vap.k8s.io"))
-            };
-            scoped.get("action").as_str() == Some("deny")
+    /// Whether one of its scoped actions is this one, and is taken at admission.
+    pub fn has_scoped_action(&self, action: &str) -> bool {
+        let at_admission =
+            |point: &Node| matches!(point.get("name").as_str(), Some("*" | "validation.gatekeeper.sh" | "vap.k8s.io"));
+        self.spec.get("scopedEnforcementActions").items().iter().any(|scoped| {
+            scoped.get("action").as_str() == Some(action)
                 && scoped.get("enforcementPoints").items().iter().any(at_admission)
-        };
+        })
+    }
+
+    pub fn denies(&self) -> Truth {
         let scoped = self.spec.get("scopedEnforcementActions");
         match (&self.action, self.action.as_str()) {
             (Field::Absent, _) | (_, Some("deny")) => Truth::Yes,
-            (_, Some("scoped")) if scoped.is_fully_known() => scoped.items().iter().any(denies_at_admission).into(),
+            (_, Some("scoped")) if scoped.is_fully_known() => self.has_scoped_action("deny").into(),
             (_, Some("scoped") | None) => Truth::Unknown,
             _ => Truth::No,
         }

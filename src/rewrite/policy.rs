@@ -105,7 +105,8 @@ impl Bench<'_> {
         let document = self.job.document;
         let name = document.file.slice(rule).trim_matches(['"', '\'']);
         let message = format!("`{name}` is not converted, because {}", decline.reason);
-        let mut remark = Finding::new("declined", Severity::Error, document.locate(decline.span), message);
+        let place = decline.elsewhere.unwrap_or_else(|| document.locate(decline.span));
+        let mut remark = Finding::new("declined", Severity::Error, place, message);
         remark.help = witness;
         rewrite.declined += 1;
         rewrite.remarks.push(remark);

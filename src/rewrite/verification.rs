@@ -71,6 +71,10 @@ impl Bench<'_> {
             let plurals = policy.constraints.rules.iter().flat_map(|rule| rule.resources.texts());
             plurals.flat_map(|plural| project.crds(plural)).for_each(|crd| cluster.add(crd.root()));
         }
+        if let Object::Constraint(constraint) = &self.job.document.object {
+            let kinds = constraint.kinds.iter().flat_map(|entry| entry.kinds.texts());
+            kinds.flat_map(|kind| project.crds(kind)).for_each(|crd| cluster.add(crd.root()));
+        }
         self.resources.iter().for_each(|resource| cluster.add(&resource.root));
         cluster
     }
@@ -81,7 +85,7 @@ fn accidents(comparison: &Comparison) -> Vec<(String, Option<String>)> {
     let named = [
         (
             comparison.error.as_ref(),
-            "the original ends in an error on some requests, and the rewrite treats those as Kyverno does",
+            "the original ends in an error on some requests, and the rewrite treats those as its engine does",
         ),
         (
             first(Class::SwallowedError),

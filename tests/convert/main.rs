@@ -7,5 +7,6 @@ mod cluster;
 mod common;
 mod generated;
 mod kyverno;
+mod other_dialects;
 mod pod_security;
 mod psa;

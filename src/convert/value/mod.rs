@@ -24,6 +24,8 @@ pub enum Value<'a> {
     Null,
     Scalar(Scalar),
     List(Sequence<'a>),
+    /// One of Rego's. A member may be in it more than once.
+    Set(Sequence<'a>),
     /// A map or an object, or anything at all where there is no schema.
     Object(Object<'a>),
     Record(Vec<(Text, Cases<'a>)>),
@@ -328,6 +330,7 @@ impl<'a> Value<'a> {
             Value::Scalar(scalar) => Value::Scalar(Scalar { cel: scalar.cel.substitute(old, new), ..scalar.clone() }),
             Value::Object(object) => Value::Object(Object { cel: object.cel.substitute(old, new), ..object.clone() }),
             Value::List(list) => Value::List(list.substitute(old, new)),
+            Value::Set(members) => Value::Set(members.substitute(old, new)),
             Value::Images(list) => Value::Images(list.substitute(old, new)),
             Value::Record(fields) => Value::Record(fields.iter().map(|(key, it)| (key.clone(), cases(it))).collect()),
             Value::Error | Value::Missing | Value::Null => self.clone(),

@@ -181,6 +181,22 @@ impl<'a> Sequence<'a> {
         Ok(Cases::either(&if index < 0 { is_there } else { item.present() }, cases, Value::Null))
     }
 
+    /// With new variables, so that it can be gone through inside a loop over itself.
+    pub fn refreshed(&self) -> Sequence<'a> {
+        let item = |item: &Item<'a>| match item {
+            Item::One(..) => item.clone(),
+            Item::Each { range, variable, body } => {
+                let fresh = Cel::fresh_variable();
+                Item::Each {
+                    range: range.clone(),
+                    body: body.substitute(variable, &fresh).refreshed(),
+                    variable: fresh,
+                }
+            }
+        };
+        Sequence(self.0.iter().map(item).collect())
+    }
+
     pub(super) fn substitute(&self, old: &Cel, new: &Cel) -> Sequence<'a> {
         let item = |item: &Item<'a>| match item {
             Item::One(when, value) => Item::One(when.substitute(old, new), value.substitute(old, new)),

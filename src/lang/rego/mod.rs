@@ -6,6 +6,7 @@
 mod builtins;
 mod engine;
 mod respell;
+pub mod syntax;
 
 pub use engine::Rules;
 
