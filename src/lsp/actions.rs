@@ -8,16 +8,13 @@ use similar::{Algorithm, DiffTag};
 
 use super::diagnostics::diagnostic;
 use super::handshake::Client;
+use super::rewrites::rewrites;
 use super::workspace::Workspace;
 use crate::apply::stops_loading;
 use crate::checks::exceptions::expiry_edit;
 use crate::checks::{self, Rule};
-use crate::convert::Dialect;
 use crate::fix::{MAX_PASSES, fix_once};
-use crate::model::Document;
 use crate::project::{Manifest, SUPPRESSION_MARKER};
-use crate::rewrite;
-use crate::source::words::count;
 use crate::source::{Edit, Finding, Location, Safety, SourceFile, Span};
 use crate::yaml::edit::is_json;
 
@@ -28,12 +25,14 @@ const EXPIRY_PLACEHOLDER: &str = "YYYY-MM-DD";
 /// Each suppression is tried by parsing the file, which a selection of thousands of findings must not multiply.
 const MAX_FINDINGS: usize = 32;
 
-struct Action {
-    title: String,
-    edits: Vec<Edit>,
-    is_preferred: bool,
+#[derive(Default)]
+pub struct Action {
+    pub title: String,
+    pub edits: Vec<Edit>,
+    pub edits_elsewhere: Vec<(Arc<SourceFile>, Vec<Edit>)>,
+    pub is_preferred: bool,
     /// What a person must fill in, in the edited text.
-    placeholder: Option<Span>,
+    pub placeholder: Option<Span>,
 }
 
 pub fn offer(workspace: &Workspace, client: &Client, request: &lsp::CodeActionParams) -> Option<Vec<lsp::CodeAction>> {
@@ -80,16 +79,22 @@ pub fn offer(workspace: &Workspace, client: &Client, request: &lsp::CodeActionPa
 impl Action {
     fn spell(self, workspace: &Workspace, client: &Client, file: &SourceFile) -> lsp::CodeAction {
         let buffers = &workspace.buffers;
-        let (uri, edits) = (buffers.uri(file.path()), self.edits.iter().map(|edit| buffers.text_edit(file, edit)));
+        let own = Some((file, &self.edits)).filter(|(_, edits)| !edits.is_empty());
+        let files = own.into_iter().chain(self.edits_elsewhere.iter().map(|(file, edits)| (&**file, edits)));
+        let spelt = |file, edits: &[Edit]| edits.iter().map(|edit| buffers.text_edit(file, edit)).collect::<Vec<_>>();
         let edit = if client.takes_versioned_edits {
-            let text_document = lsp::OptionalVersionedTextDocumentIdentifier {
-                version: buffers.version(file.path()),
-                text_document_identifier: lsp::TextDocumentIdentifier { uri },
-            };
-            let change = lsp::TextDocumentEdit { text_document, edits: edits.map(Into::into).collect() };
-            lsp::WorkspaceEdit { document_changes: Some(vec![change.into()]), ..Default::default() }
+            let changes = files.map(|(file, edits)| {
+                let text_document = lsp::OptionalVersionedTextDocumentIdentifier {
+                    version: buffers.version(file.path()),
+                    text_document_identifier: lsp::TextDocumentIdentifier { uri: buffers.uri(file.path()) },
+                };
+                let edits = spelt(file, edits).into_iter().map(Into::into).collect();
+                lsp::TextDocumentEdit { text_document, edits }.into()
+            });
+            lsp::WorkspaceEdit { document_changes: Some(changes.collect()), ..Default::default() }
         } else {
-            lsp::WorkspaceEdit { changes: Some([(uri, edits.collect())].into()), ..Default::default() }
+            let changes = files.map(|(file, edits)| (buffers.uri(file.path()), spelt(file, edits)));
+            lsp::WorkspaceEdit { changes: Some(changes.collect()), ..Default::default() }
         };
         let command = client.select_command.as_ref().zip(self.placeholder).map(|(command, span)| {
             let location = buffers.location(&Location { file: edited(file, &self.edits), span });
@@ -114,43 +119,7 @@ fn own_fix(finding: &Finding) -> Option<Action> {
     let is_safe = fix.safety == Safety::Safe;
     let (first, rest) = fix.title.split_at(fix.title.ceil_char_boundary(1));
     let title = format!("{}{rest}{}", first.to_uppercase(), if is_safe { "" } else { " (changes what is admitted)" });
-    Some(Action { title, edits: fix.edits.clone(), is_preferred: is_safe, placeholder: None })
-}
-
-/// A rewrite takes a comparison, so it is offered only on a policy's `kind` and on the advice to make one.
-fn rewrites(workspace: &Workspace, file: &SourceFile, lines: Span, is_at_advice: bool) -> Option<Vec<Action>> {
-    let manifest = workspace
-        .manifest(file.path())
-        .filter(|it| it.source.text() == file.text() && !it.parsed().is_template && !is_json(file))?;
-    let is_meant = |document: &&Arc<Document>| {
-        let root = document.root();
-        let stands_alone = file.line_before(root.span.start()).is_empty();
-        stands_alone && (lines.contains(root.key_span("kind")) || is_at_advice && root.span.overlaps(lines))
-    };
-    let extent = manifest.parsed().documents.iter().find(is_meant)?.root().span;
-    workspace.ask(file.path(), |subject| {
-        let document = subject.documents.iter().find(|it| it.root().span == extent && !it.partial);
-        let action = |dialect: Dialect| {
-            let rewrite = Some(rewrite::of_document(subject.view, document?, subject.settings, dialect))
-                .filter(|it| !it.yaml.is_empty())?;
-            let share = if rewrite.declined > 0 {
-                format!(" {} of {} rules", rewrite.converted, rewrite.converted + rewrite.declined)
-            } else {
-                String::new()
-            };
-            let notes =
-                if rewrite.remarks.len() > rewrite.declined { "; `admitlint convert` has notes on it" } else { "" };
-            let title = format!(
-                "Rewrite{share} as a {} (compared on {}{notes})",
-                dialect.kind(),
-                count(rewrite.requests, "request")
-            );
-            let replaced = Span::new(extent.start(), extent.start() + file.slice(extent).trim_end().len());
-            let edits = vec![Edit::replace(replaced, rewrite.yaml.trim_end().replace('\n', file.line_break()))];
-            Some(Action { title, edits, is_preferred: false, placeholder: None })
-        };
-        [Dialect::Vap, Dialect::ValidatingPolicy].into_iter().filter_map(action).collect()
-    })
+    Some(Action { title, edits: fix.edits.clone(), is_preferred: is_safe, ..Action::default() })
 }
 
 fn add_expiry(workspace: &Workspace, finding: &Finding) -> Option<Action> {
@@ -165,7 +134,7 @@ fn add_expiry(workspace: &Workspace, finding: &Finding) -> Option<Action> {
     })??;
     let start = edit.span.start() + edit.text.rfind(EXPIRY_PLACEHOLDER)?;
     let placeholder = Some(Span::new(start, start + EXPIRY_PLACEHOLDER.len()));
-    Some(Action { title: "Add an expiry date".into(), edits: vec![edit], is_preferred: false, placeholder })
+    Some(Action { title: "Add an expiry date".into(), edits: vec![edit], placeholder, ..Action::default() })
 }
 
 /// Puts a comment above the finding's line, or above the nearest enclosing one if that line is inside a string.
@@ -190,8 +159,8 @@ fn suppress(finding: &Finding) -> Option<Action> {
         (is_covered && parsed.problems.len() <= problems).then(|| Action {
             title: format!("Suppress `{rule}` here, with a reason"),
             edits,
-            is_preferred: false,
             placeholder: Some(reason),
+            ..Action::default()
         })
     })
 }
@@ -205,7 +174,7 @@ fn fix_all(workspace: &Workspace, file: &SourceFile, findings: Vec<Finding>) -> 
         pass(&findings)
     });
     let edits = line_edits(file, &*passes.take(MAX_PASSES).last()?);
-    Some(Action { title: "Apply every safe admitlint fix".into(), edits, is_preferred: false, placeholder: None })
+    Some(Action { title: "Apply every safe admitlint fix".into(), edits, ..Action::default() })
 }
 
 /// Replaces only the lines that differ, which leaves the cursor and the folds where they are.

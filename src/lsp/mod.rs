@@ -12,6 +12,7 @@ mod hover;
 mod navigation;
 mod pages;
 mod position;
+mod rewrites;
 mod server;
 mod transport;
 mod workspace;

@@ -148,7 +148,7 @@ pub fn remove(file: &SourceFile, map: &Node, key: &str) -> Option<Edit> {
 }
 
 /// Adds the members of `addition` to the end of a collection of the same sort.
-fn extend(file: &SourceFile, collection: &Node, addition: New) -> Option<Edit> {
+pub fn extend(file: &SourceFile, collection: &Node, addition: New) -> Option<Edit> {
     let written = file.slice(collection.span);
     if collection.style == Style::Flow {
         let flow = addition.flow(is_json(file) || written.contains('"'));

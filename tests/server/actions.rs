@@ -115,3 +115,25 @@ fn a_policy_can_be_rewritten_in_place() {
     assert_eq!(action["kind"], "refactor.rewrite");
     assert_eq!(rewritten, format!("# Kept.\n{}", sandbox.run(&["convert", "--to", "vap", "original.yaml"]).stdout));
 }
+
+#[test]
+fn pod_security_labels_go_on_declared_namespaces_and_on_new_ones() {
+    let shop = "apiVersion: v1\nkind: Namespace\nmetadata:\n  name: shop\n  labels:\n    team: a # Kept.\n";
+    let sandbox = crate::common::Sandbox::with(&[("lint.toml", ""), ("shop.yaml", shop)]);
+    let policy = "apiVersion: kyverno.io/v1\nkind: ClusterPolicy\nmetadata: {name: baseline}\nspec:\n  rules:\n  - name: level\n    \
+        match: {any: [{resources: {kinds: [Pod], namespaces: [shop, till]}}]}\n    \
+        validate: {failureAction: Enforce, podSecurity: {level: baseline, version: latest}}\n";
+    let actions = actions_for(&mut start(&sandbox), policy, Value::Null);
+    let action = actions.iter().find(|it| it["title"].as_str().unwrap().starts_with("Give 2 namespaces")).unwrap();
+    let labels =
+        "    pod-security.kubernetes.io/enforce: baseline\n    pod-security.kubernetes.io/enforce-version: v1.34\n";
+    let changes = action["edit"]["changes"].as_object().unwrap();
+    assert_eq!(changes.len(), 2);
+    for (uri, edits) in changes {
+        let edits = edits.as_array().unwrap();
+        match uri.ends_with("/shop.yaml") {
+            true => assert_eq!(apply(shop, edits), format!("{shop}{labels}")),
+            false => assert!(apply(policy, edits).ends_with(&format!("name: till\n  labels:\n{labels}---\n{policy}"))),
+        }
+    }
+}

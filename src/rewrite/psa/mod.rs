@@ -1,6 +1,7 @@
 //! From Kyverno rules to the Pod Security labels of namespaces.
 
 mod behaviour;
+mod edits;
 mod hardening;
 mod namespaces;
 mod plan;
@@ -10,6 +11,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use behaviour::Behaviour;
+pub use edits::{LabelEdits, label_edits};
 use namespaces::Namespaces;
 
 use super::{Rewrite, remainder};
@@ -115,32 +117,39 @@ fn in_file<'a>(
 ) -> (Vec<Studied>, Vec<Finding>) {
     let mut refusals = checks::check_file(project, manifest, documents, settings).findings;
     refusals.retain(stops_loading);
-    let mut studied = Vec::new();
     let loads = |document: &Document| !refusals.iter().any(|it| document.root().span.contains(it.location.span));
-    for document in documents.iter().filter(|document| !document.partial && loads(document)) {
-        let Object::KyvernoPolicy(policy) = &document.object else { continue };
-        let study = |index: usize| {
-            let rule = &policy.rules[index];
-            let mut reach = job(document, project, settings).reach(policy, rule)?;
-            if !judges_only_pods(rule) {
-                return Err(Decline::new("it is about more than Pods and their controllers").at(rule.matches.key_span));
-            }
-            let (alone, _) = remainder::with_rules(document, |it| it == index)
-                .ok_or_else(|| Decline::new("it can't be run on its own"))?;
-            let behaviour = Behaviour::of(&alone, &reach, cluster, resources)?;
-            if let Some(part) = behaviour.excuses_by {
-                reach.exemptions.push((reach.applies.clone().intersect(Scope::Content), Decline::new(part)));
-                reach.applies = reach.applies.intersect(Scope::Content);
-            }
-            Ok(Study { alone, reach, behaviour })
-        };
-        let rules = policy.rules.iter().enumerate().map(|(index, rule)| Rule {
-            name: rule.name.as_str().unwrap_or_default().to_owned(),
-            span: rule.node.get("name").span,
-            study: study(index),
-        });
-        studied.push(Studied { document: document.clone(), rules: rules.collect() });
-    }
+    let sound = documents.iter().filter(|document| !document.partial && loads(document));
+    let studied = sound.filter_map(|document| study(project, document, settings, (cluster, resources))).collect();
     refusals.iter_mut().for_each(|refusal| refusal.severity = Severity::Error);
     (studied, refusals)
+}
+
+fn study<'a>(
+    project: &'a View<'a>,
+    document: &'a Arc<Document>,
+    settings: &'a Settings,
+    (cluster, resources): (&Cluster, &[Resource]),
+) -> Option<Studied> {
+    let Object::KyvernoPolicy(policy) = &document.object else { return None };
+    let study = |index: usize| {
+        let rule = &policy.rules[index];
+        let mut reach = job(document, project, settings).reach(policy, rule)?;
+        if !judges_only_pods(rule) {
+            return Err(Decline::new("it is about more than Pods and their controllers").at(rule.matches.key_span));
+        }
+        let (alone, _) = remainder::with_rules(document, |it| it == index)
+            .ok_or_else(|| Decline::new("it can't be run on its own"))?;
+        let behaviour = Behaviour::of(&alone, &reach, cluster, resources)?;
+        if let Some(part) = behaviour.excuses_by {
+            reach.exemptions.push((reach.applies.clone().intersect(Scope::Content), Decline::new(part)));
+            reach.applies = reach.applies.intersect(Scope::Content);
+        }
+        Ok(Study { alone, reach, behaviour })
+    };
+    let rules = policy.rules.iter().enumerate().map(|(index, rule)| Rule {
+        name: rule.name.as_str().unwrap_or_default().to_owned(),
+        span: rule.node.get("name").span,
+        study: study(index),
+    });
+    Some(Studied { document: document.clone(), rules: rules.collect() })
 }

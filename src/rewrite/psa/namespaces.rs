@@ -33,7 +33,7 @@ pub struct Namespace {
 }
 
 /// Before any kustomization, which will do the same to the labelled one.
-fn as_written(document: &Document) -> Node {
+pub fn as_written(document: &Document) -> Node {
     let manifest = Manifest::sniff(document.file.clone());
     let mut all = manifest.iter().flat_map(|it| &it.parsed().documents).map(|it| it.root());
     all.find(|it| it.span == document.root().span).unwrap_or(document.root()).clone()
