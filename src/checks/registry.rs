@@ -133,6 +133,11 @@ rules! {
 }
 
 impl Rule {
+    /// Those of the rules and of their groups.
+    pub fn names<'a>() -> impl Iterator<Item = &'a str> {
+        RULES.iter().flat_map(|rule| [rule.id, rule.group])
+    }
+
     pub fn named(id: &str) -> Option<&'static Rule> {
         RULES.iter().find(|rule| rule.id == id)
     }

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::Offset;
 
-use super::{Evidence, RULES, Rule};
+use super::{Evidence, Rule};
 use crate::config::{Config, ConfigError, Level, Levels};
 use crate::source::Text;
 use crate::source::words::closest;
@@ -66,7 +66,7 @@ impl Settings {
     /// The names of all rules and groups.
     pub fn names(&self) -> impl Iterator<Item = &str> {
         let custom = self.config.custom_rules.iter().map(|rule| rule.id.get_ref().as_str());
-        RULES.iter().flat_map(|rule| [rule.id, rule.group]).chain(custom).chain(["custom"])
+        Rule::names().chain(custom).chain(["custom"])
     }
 
     fn check_name(&self, name: &str) -> Result<(), ConfigError> {

@@ -21,7 +21,7 @@ pub fn run(arguments: &ExplainArguments) -> Result<Verdict, Failure> {
     match (name.and_then(Rule::named), name) {
         (Some(rule), _) => print(|out| out.write_all(rule.page.as_bytes()))?,
         (None, Some(name)) if listed.is_empty() => {
-            let meant = closest(name, RULES.iter().flat_map(|rule| [rule.id, rule.group]));
+            let meant = closest(name, Rule::names());
             let help = meant
                 .map_or("`admitlint explain` lists the rules".to_owned(), |meant| format!("did you mean `{meant}`?"));
             return Err(Failure::new(format!("there is no rule `{name}`")).help(help));

@@ -7,6 +7,8 @@ mod convert;
 mod diff;
 mod exceptions;
 mod explain;
+mod generate;
+mod init;
 mod promote;
 mod review;
 mod server;
@@ -55,6 +57,8 @@ enum Command {
     Promote(promote::PromoteArguments),
     Exceptions(exceptions::ExceptionsArguments),
     Server(server::ServerArguments),
+    Init(init::InitArguments),
+    Generate(generate::GenerateArguments),
 }
 
 /// How a command that did its job ends.
@@ -77,6 +81,8 @@ pub fn main() -> ExitCode {
         Command::Promote(arguments) => promote::run(&session, &arguments),
         Command::Exceptions(arguments) => exceptions::run(&session, &arguments),
         Command::Server(arguments) => server::run(&session, &arguments),
+        Command::Init(arguments) => init::run(&session, &arguments),
+        Command::Generate(arguments) => generate::run(&arguments),
     });
     match result {
         Ok(Verdict::Clean) => ExitCode::SUCCESS,

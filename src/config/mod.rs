@@ -3,6 +3,8 @@
 mod error;
 mod paths;
 mod promote;
+mod schema;
+
 mod values;
 
 use std::collections::BTreeMap;
@@ -12,6 +14,8 @@ use std::sync::Arc;
 pub use error::ConfigError;
 pub use paths::PathPatterns;
 pub use promote::{ExpectedFailure, PromoteSettings};
+pub use schema::json_schema;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use toml::Spanned;
 pub use values::{Level, Version};
@@ -23,17 +27,25 @@ pub const FILE_NAME: &str = "lint.toml";
 /// Levels by the name of a rule or a group.
 pub type Levels = BTreeMap<Spanned<String>, Level>;
 
-#[derive(Debug, Default, Deserialize)]
+/// The settings of admitlint.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Config {
     /// `None` for the default settings.
     #[serde(skip)]
     pub file: Option<Arc<SourceFile>>,
+    /// Files that are never read, as in a .gitignore.
     pub exclude: PathPatterns,
+    /// The lowest severity that makes a run exit with 1.
     #[serde(deserialize_with = "values::severity")]
+    #[schemars(schema_with = "schema::severity")]
     pub fail_on: Option<Severity>,
+    /// Namespaces that workload policies must leave alone, besides kube-system.
     pub system_namespaces: Vec<String>,
+    /// A level for a rule or a group. A rule's own level wins over its group's.
+    #[schemars(with = "BTreeMap<String, Level>")]
     pub rules: Levels,
+    /// Levels for some paths. Of several that fit, the last wins.
     pub overrides: Vec<Override>,
     pub exceptions: ExceptionSettings,
     pub promote: PromoteSettings,
@@ -45,28 +57,31 @@ pub struct Config {
 }
 
 /// A team's own rule.
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct CustomRule {
+    #[schemars(with = "String")]
     pub id: Spanned<String>,
     pub kinds: Vec<String>,
     /// JMESPath that must hold for each document of those kinds.
+    #[schemars(with = "String")]
     pub assert: Spanned<String>,
     pub message: String,
     pub help: Option<String>,
     #[serde(default, deserialize_with = "values::severity")]
+    #[schemars(schema_with = "schema::severity")]
     pub severity: Option<Severity>,
 }
 
 /// What `--render` builds. Nothing here makes a run render.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct RenderSettings {
     pub overlays: Vec<PathBuf>,
     pub charts: Vec<ChartRelease>,
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ChartRelease {
     pub path: PathBuf,
@@ -75,23 +90,29 @@ pub struct ChartRelease {
     pub namespace: Option<String>,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Override {
     pub paths: PathPatterns,
+    #[schemars(with = "BTreeMap<String, Level>")]
     pub rules: Levels,
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct ExceptionSettings {
     /// An annotation or label that holds the expiry, besides those that are recognised by their name.
     pub expiry_key: Option<String>,
+    /// The same for the reason.
     pub reason_key: Option<String>,
-    /// Also looked for on Namespaces and in reports.
+    /// The same for the owner. It is also looked for on Namespaces and in reports.
     pub owner_key: Option<String>,
+    /// When `exception-expiring-soon` starts.
     pub expiring_soon_days: u16,
+    /// When `exception-expiry-too-far` starts.
     pub max_days: u16,
+    /// The share of a rule's resources that its exceptions may exempt.
+    #[schemars(range(max = 100))]
     #[serde(deserialize_with = "values::percent")]
     pub max_exempt_percent: u8,
 }
@@ -110,7 +131,7 @@ impl Default for ExceptionSettings {
 }
 
 /// How a policy engine is installed, for repositories that do not hold its configuration.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct EngineSettings {
     pub namespace: Option<String>,
@@ -118,7 +139,8 @@ pub struct EngineSettings {
     pub skipped_namespaces: Option<Vec<String>>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+/// The releases that the policies are for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Targets {
     pub kyverno: Option<Version>,

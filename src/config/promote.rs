@@ -1,15 +1,18 @@
 //! What a rule needs before it moves to Enforce.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use toml::Spanned;
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct PromoteSettings {
+    /// The days from a rule's first result to its last.
     pub min_days: u16,
     /// How many workloads may fail unexpectedly.
     pub max_failures: u16,
-    /// Names of rules and groups.
+    /// The rules and groups whose warnings block a promotion.
+    #[schemars(with = "Vec<String>")]
     pub blocking_warnings: Vec<Spanned<String>>,
     pub expected: Vec<ExpectedFailure>,
 }
@@ -23,7 +26,7 @@ impl Default for PromoteSettings {
 }
 
 /// Globs for workloads that a rule is meant to turn down.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ExpectedFailure {
     /// `POLICY` or `POLICY/RULE`.
