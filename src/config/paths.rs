@@ -7,6 +7,7 @@ use serde::Deserialize;
 /// Patterns as in a `.gitignore`.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(try_from = "Vec<String>")]
+#[schemars(with = "Vec<String>", !try_from)]
 pub struct PathPatterns {
     pub written: Vec<String>,
     matcher: Option<Gitignore>,
