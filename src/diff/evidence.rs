@@ -136,7 +136,7 @@ pub fn witnesses(subject: &Document, comparison: &Comparison, is_move: bool) -> 
     let mut differences: Vec<_> = comparison
         .differences
         .iter()
-        .filter(|it| !is_move && !(it.is_existing_violation && is_by_effect(&it.witness)))
+        .filter(|it| !(is_move || it.is_existing_violation && is_by_effect(&it.witness)))
         .collect();
     differences.sort_by_cached_key(|it| {
         (of(&it.witness), it.class, it.witness.request.operation, it.witness.request.to_yaml().len())

@@ -12,7 +12,9 @@ fn pick(random: &mut Rng, choices: &[Value]) -> Value {
     random.choice(choices).unwrap().clone()
 }
 
-fn pattern_map(random: &mut Rng, fields: &[(&str, &dyn Fn(&mut Rng) -> Value)]) -> Value {
+type Generator<'a> = &'a dyn Fn(&mut Rng) -> Value;
+
+fn pattern_map(random: &mut Rng, fields: &[(&str, Generator)]) -> Value {
     let entries = (0..random.usize(1..3)).map(|_| {
         let (name, value) = random.choice(fields).unwrap();
         let (value, anchor) = (value(random), *random.choice(&["", "", "=", "=", "(", "<", "X"]).unwrap());
@@ -125,12 +127,8 @@ fn a_translation_never_differs_from_the_evaluator() {
 fn pods(count: usize) -> String {
     let random = &mut Rng::with_seed(seed());
     let some = |random: &mut Rng, fields: &[(&str, &[Value])]| -> Value {
-        Value::Object(
-            fields
-                .iter()
-                .filter_map(|(key, values)| random.bool().then(|| (key.to_string(), pick(random, values))))
-                .collect(),
-        )
+        let all: Vec<_> = fields.iter().map(|(key, values)| (key.to_string(), pick(random, values))).collect();
+        all.into_iter().filter(|_| random.bool()).collect()
     };
     let security = |random: &mut Rng| {
         some(

@@ -213,23 +213,8 @@ fn exceptions_are_added_widened_and_extended() {
 
     let repository = Repository::with(&[("policies/p.yaml", POLICY)]);
     repository.write("exceptions/e.yaml", &waiver);
-    let expected = "Newly admitted
-
-  * ClusterPolicy/labels
-    - This CREATE of a ConfigMap was denied and is now admitted. (policies/p.yaml:4)
-      | apiVersion: v1
-      | kind: ConfigMap
-      | metadata:
-      |   name: state
-      |   namespace: backup
-      Before: denied by `labels/owner-label`: Name an owner.
-
-  * PolicyException/policy-exceptions/backup
-    - The exception is added. It waives `owner-label` where the kind is `ConfigMap`, and the namespace is `backup`, \
-and the name is `state`, until 2027-06-01. (exceptions/e.yaml:4)
-
-This change admits more.
-";
+    let page = std::fs::read_to_string(common::repository_path("docs/diff.md")).unwrap();
+    let expected = page.split_once("$ admitlint diff main\n").unwrap().1.split("```").next().unwrap();
     assert_eq!(diff(&repository, &["exceptions"]).stdout, expected);
     assert_eq!(repository.run(&["diff", "main"]).code, 0);
 }

@@ -29,7 +29,7 @@ pub fn replaceable_by_vap(context: &mut Context) {
         Object::CelPolicy(policy)
             if policy.spec.at("autogen.validatingAdmissionPolicy").is_absent() && !policy.flavor.is_native() =>
         {
-            let parts = is_portable(&context.expressions()).then(|| job.parts()).unwrap_or_default();
+            let parts = if is_portable(&context.expressions()) { job.parts() } else { Vec::new() };
             parts.into_iter().map(|part| (policy.spec.key_span("validations"), "policy", part)).collect()
         }
         _ => Vec::new(),

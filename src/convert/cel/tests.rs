@@ -21,7 +21,7 @@ fn formula(random: &mut Rng, (of, spelt): (&Cel, &str), depth: usize) -> (Cel, S
     match if depth == 0 { 9 } else { depth % 3 } {
         0 | 1 => {
             let [(left, one), (right, other)] = two();
-            if depth % 3 == 0 {
+            if depth.is_multiple_of(3) {
                 (left.and(&right), format!("({one} && {other})"))
             } else {
                 (!left.and(&!right), format!("(!{one} || {other})"))

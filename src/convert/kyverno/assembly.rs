@@ -104,7 +104,7 @@ impl<'a> Assembly<'a> {
         }
     }
 
-    fn check_of<'r>(&'r self, is_moved: bool) -> (&'r Rule, &'r Check) {
+    fn check_of(&self, is_moved: bool) -> (&Rule, &Check) {
         let rule = self.moved.as_ref().filter(|_| is_moved).unwrap_or(self.rule);
         (rule, rule.validate().map_or(&self.validate.check, |validate| &validate.check))
     }

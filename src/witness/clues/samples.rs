@@ -135,7 +135,7 @@ fn spell(hir: &Hir, variant: usize, text: &mut String) {
                 Class::Unicode(all) => all.iter().any(|it| (it.start()..=it.end()).contains(&char::from(*byte))),
             };
             let preferred = [b"a1A", b"z9Z", b"b0B"][variant % 3].iter().copied();
-            let others = (0..95).map(|at| if variant % 2 == 0 { b' ' + at } else { b'~' - at });
+            let others = (0..95).map(|at| if variant.is_multiple_of(2) { b' ' + at } else { b'~' - at });
             text.extend(preferred.chain(others).find(has).map(char::from));
         }
         HirKind::Repetition(repetition) => {
