@@ -3,8 +3,8 @@
 use super::Translated;
 use super::cel::{Cel, Op, Step};
 use super::draft::Draft;
-use super::lanes::{Lane, by_lane, subject};
-use super::matching::take_selector;
+use super::lanes::{Lane, subject};
+use super::matching::{formula, take_selector};
 use crate::kube::Operation;
 use crate::scope::Scope;
 use crate::source::Text;
@@ -21,8 +21,7 @@ impl Draft {
     /// Narrows it to each lane's scope. What is returned reads `namespaceObject`, and so is left for [`Draft::guard`].
     pub(super) fn narrow(&mut self, lanes: &[Lane], mut scopes: Vec<Scope>) -> Translated<Cel> {
         self.shape.namespaces = take_selector(lanes, &mut scopes);
-        let formulas = lanes.iter().zip(&scopes).map(|(lane, scope)| lane.formula(scope));
-        let matched = by_lane(lanes, &formulas.collect::<Translated<Vec<_>>>()?)
+        let matched = formula(lanes, &scopes)?
             .substitute(&subject().field("kind", Step::REQUIRED), &Cel::path("request.kind.kind"))
             .substitute(&subject(), &object_in(lanes));
         let place = |test: &Cel| {

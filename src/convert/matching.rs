@@ -1,7 +1,7 @@
 //! Scopes as namespace selectors where those can say it, and as CEL where they can't.
 
 use super::cel::{Cel, Holds, Loop, Op, Step};
-use super::lanes::{ANY, Lane, subject};
+use super::lanes::{ANY, Lane, by_lane, subject};
 use super::text::fits_glob;
 use super::{Decline, Translated};
 use crate::kube::names::NAMESPACE_NAME_LABEL;
@@ -96,7 +96,9 @@ pub fn take_selector(lanes: &[Lane], scopes: &mut [Scope]) -> Vec<Requirement> {
                 && (requirement.is_negative || lane.is_namespace())
         }
     };
-    let selectable = tests.iter().flatten().filter_map(|test| Some((test, Requirement::of(test)?)));
+    let mut distinct: Vec<&Scope> = Vec::new();
+    tests.iter().flatten().for_each(|test| distinct.extend(Some(test).filter(|it| !distinct.contains(it))));
+    let selectable = distinct.into_iter().filter_map(|test| Some((test, Requirement::of(test)?)));
     let taken: Vec<(&Scope, Requirement)> =
         selectable.filter(|(test, it)| lanes.iter().zip(&tests).all(|lane| agrees(lane, test, it))).collect();
     for (scope, own) in scopes.iter_mut().zip(&tests) {
@@ -154,16 +156,30 @@ pub fn selectors(scope: &Scope) -> Option<Vec<Vec<Requirement>>> {
     kept.into_iter().map(selector).collect::<Option<Vec<_>>>().filter(|all| all.len() <= MAX_SELECTORS)
 }
 
+/// One formula that in each lane says what that lane's scope does.
+pub fn formula(lanes: &[Lane], scopes: &[Scope]) -> Translated<Cel> {
+    let place = |lane: &Lane| (lane.namespaced, lane.is_namespace(), lane.schema.field("metadata").is_some());
+    let cases: Vec<_> = lanes.iter().map(place).zip(scopes).collect();
+    let mut formulas: Vec<Cel> = Vec::new();
+    for (lane, case) in lanes.iter().zip(&cases) {
+        let known = cases.iter().zip(&formulas).find(|(earlier, _)| *earlier == case).map(|(_, it)| it.clone());
+        formulas.push(known.map_or_else(|| lane.formula(case.1), Ok)?);
+    }
+    Ok(by_lane(lanes, &formulas))
+}
+
 impl Lane<'_> {
     /// What is left of a scope once the kind and the operation are known.
     pub fn narrow(&self, scope: &Scope) -> Scope {
-        scope.clone().replace(&|test| {
+        scope.replace(&|test| {
             let (glob, own) = match test {
                 Test::Namespaced => return self.namespaced.map(Scope::when),
                 Test::Has(Bag::NamespaceLabels, ..) => {
                     return (self.namespaced == Some(false)).then_some(Scope::Nothing);
                 }
-                Test::Is(Attribute::Namespace, glob) if self.namespace().is_none() => (glob, ""),
+                Test::Is(Attribute::Namespace, glob) if self.namespaced == Some(false) && !self.is_namespace() => {
+                    (glob, "")
+                }
                 Test::Is(Attribute::Namespace, Glob::Exact(none)) if none.is_empty() && self.namespaced.is_some() => {
                     return Some(Scope::Nothing);
                 }

@@ -59,7 +59,7 @@ pub fn for_pods(scope: &Scope, namespace: Option<(&str, Option<&Entries>)>) -> S
     let Some(pod) = Kind::built_in("Pod") else { return Scope::Unknown };
     let (name, labels) = namespace.unwrap_or_default();
     let request = Request::new(pod, Operation::Create, name).with_entries(Bag::NamespaceLabels, labels.cloned());
-    scope.clone().replace(&|test| match test {
+    scope.replace(&|test| match test {
         _ if is_about_namespace(test) && namespace.is_none() => None,
         Test::Is(Attribute::Name | Attribute::User, _) => None,
         Test::Has(bag, ..) if *bag != Bag::NamespaceLabels => None,

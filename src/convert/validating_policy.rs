@@ -92,7 +92,7 @@ impl<'a> Conversion<'a> {
             is_guessed: false,
         };
         // Of a kind that is not known, the plural tells which it is not.
-        let seen = self.seen.clone().replace(&|test| match test {
+        let seen = self.seen.replace(&|test| match test {
             Test::Is(Attribute::Kind, Glob::Exact(name)) if kind.is_none() && plural != ANY => {
                 Some(Scope::when(Kind::guessed(Text::default(), name.clone(), true, &[]).plural == plural))
             }

@@ -187,13 +187,13 @@ impl Scope {
     }
 
     /// The same formula with some tests replaced.
-    pub fn replace(self, replacement: &impl Fn(&Test) -> Option<Scope>) -> Scope {
+    pub fn replace(&self, replacement: &impl Fn(&Test) -> Option<Scope>) -> Scope {
         match self {
-            Scope::Test(test) => replacement(&test).unwrap_or(Scope::Test(test)),
+            Scope::Test(test) => replacement(test).unwrap_or_else(|| self.clone()),
             Scope::Not(inner) => !inner.replace(replacement),
-            Scope::All(parts) => Scope::all(parts.into_iter().map(|part| part.replace(replacement))),
-            Scope::Any(parts) => Scope::any(parts.into_iter().map(|part| part.replace(replacement))),
-            leaf => leaf,
+            Scope::All(parts) => Scope::all(parts.iter().map(|part| part.replace(replacement))),
+            Scope::Any(parts) => Scope::any(parts.iter().map(|part| part.replace(replacement))),
+            leaf => leaf.clone(),
         }
     }
 

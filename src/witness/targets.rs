@@ -40,7 +40,7 @@ impl Target<'_> {
 }
 
 fn narrow(scope: &Scope, kind: &Kind, subresource: &str) -> Scope {
-    scope.clone().replace(&|test| match test {
+    scope.replace(&|test| match test {
         Test::Is(Attribute::Group, glob) => Some(Scope::when(glob.matches(&kind.group))),
         Test::Is(Attribute::Version, glob) => Some(Scope::when(glob.matches(&kind.version))),
         Test::Is(Attribute::Kind, glob) => Some(Scope::when(glob.matches(&kind.name))),

@@ -59,7 +59,7 @@ impl Reach {
 
     pub fn may_hold(&self, member: &Member) -> bool {
         let holds = |scope: &Scope| !scope.contains(member.admission.matching()).is_no();
-        let with_doubts = || self.0.clone().replace(&|test| member.leaves_open(test).then_some(Scope::Unknown));
+        let with_doubts = || self.0.replace(&|test| member.leaves_open(test).then_some(Scope::Unknown));
         holds(&self.0) || !member.is_exact() && holds(&with_doubts())
     }
 }

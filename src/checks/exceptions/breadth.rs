@@ -24,7 +24,7 @@ enum Breadth {
 
 /// The scope for an unlisted requester, and optionally for an unlisted object or namespace.
 fn for_strangers(scope: &Scope, object: bool, namespace: bool) -> Scope {
-    scope.clone().replace(&|test| match test {
+    scope.replace(&|test| match test {
         Test::Is(Attribute::Name, _) | Test::Has(Bag::Labels | Bag::Annotations, ..) if !object => None,
         Test::Is(Attribute::Namespace, _) | Test::Has(Bag::NamespaceLabels, ..) if !namespace => None,
         Test::Is(Attribute::Name | Attribute::Namespace | Attribute::User, glob) => {

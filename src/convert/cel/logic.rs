@@ -115,6 +115,12 @@ fn implies(fact: &Cel, goal: &Cel) -> bool {
 
 /// `&&` if `neutral` is true, and else `||`.
 pub(super) fn junction(neutral: bool, given: &[Cel]) -> Cel {
+    match given {
+        _ if given.iter().any(|part| part.is(!neutral)) => return (!neutral).into(),
+        // What is built has been simplified already.
+        [one, other] | [other, one] if other.is(neutral) => return one.clone(),
+        _ => {}
+    }
     let op = if neutral { Op::And } else { Op::Or };
     let mut parts: Vec<Cel> =
         given.iter().flat_map(|part| part.operands(&op)).filter(|it| !it.is(neutral)).cloned().collect();

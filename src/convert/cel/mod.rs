@@ -17,8 +17,14 @@ pub use variables::{camel_case, hoist};
 use crate::lang::Order;
 use crate::source::Text;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub struct Cel(Rc<Tree>);
+
+impl PartialEq for Cel {
+    fn eq(&self, other: &Cel) -> bool {
+        Rc::ptr_eq(&self.0, &other.0) || self.0 == other.0
+    }
+}
 
 /// The size comes first, as it tells most trees apart.
 #[derive(Debug, PartialEq)]
@@ -188,7 +194,7 @@ impl Cel {
     }
 
     pub fn is(&self, truth: bool) -> bool {
-        *self.op() == Op::Bool(truth)
+        matches!(self.op(), Op::Bool(own) if *own == truth)
     }
 
     pub fn is_literal(&self) -> bool {
@@ -207,7 +213,7 @@ impl Cel {
     }
 
     pub fn contains(&self, part: &Cel) -> bool {
-        self.any(&mut |it| it == part)
+        self == part || self.size() > part.size() && self.parts().iter().any(|it| it.contains(part))
     }
 
     pub fn list(items: impl IntoIterator<Item = impl Into<Cel>>) -> Cel {
@@ -263,11 +269,11 @@ impl Cel {
     }
 
     pub fn and(&self, other: &Cel) -> Cel {
-        self.with(Op::And, other.clone())
+        logic::junction(true, &[self.clone(), other.clone()])
     }
 
     pub fn or(&self, other: &Cel) -> Cel {
-        self.with(Op::Or, other.clone())
+        logic::junction(false, &[self.clone(), other.clone()])
     }
 
     /// A loop over this range, with a body made for a fresh variable.
@@ -298,7 +304,7 @@ impl Cel {
     fn renamed(&self, old: &Cel, new: &Cel) -> Cel {
         match self.parts() {
             [] if self == old => new.clone(),
-            [] => self.clone(),
+            _ if !self.contains(old) => self.clone(),
             parts => Cel::raw(self.op().clone(), parts.iter().map(|part| part.renamed(old, new)).collect()),
         }
     }
@@ -363,7 +369,14 @@ macro_rules! literals {
     )*};
 }
 
-literals!(bool => Bool, i64 => Int, f64 => Double, &str => Str, String => Str);
+impl From<bool> for Cel {
+    fn from(truth: bool) -> Cel {
+        thread_local!(static TRUTHS: [Cel; 2] = [false, true].map(|it| Cel::leaf(Op::Bool(it))));
+        TRUTHS.with(|both| both[usize::from(truth)].clone())
+    }
+}
+
+literals!(i64 => Int, f64 => Double, &str => Str, String => Str);
 
 impl From<&Cel> for Cel {
     fn from(cel: &Cel) -> Cel {

@@ -8,8 +8,9 @@ use super::request::pods;
 use super::{POD_KEY, Translator, Variable, written_cel};
 use crate::convert::cel::{Cel, Holds, Loop, Op, Step, camel_case, refuel};
 use crate::convert::draft::{Binding, Draft, Exception, Params, Validation};
+use crate::convert::filters::object_in;
 use crate::convert::lanes::{Lane, by_lane, pod_in, resource_rules, subject};
-use crate::convert::matching::{selectors, take_selector};
+use crate::convert::matching::{formula, selectors, take_selector};
 use crate::convert::{Decline, Dialect, Job, Part, Translated};
 use crate::kube::{Operation, POD_CONTROLLERS};
 use crate::model::kyverno::{self, Body, Check, KindSelector, Policy, Rule, Side, Validate};
@@ -43,6 +44,23 @@ struct Run<'a> {
     objection: Objection,
     /// Where its preconditions end in an error, which no exception excuses.
     errs_first: Cel,
+    reads_operation: bool,
+    /// The requests that the install keeps from it.
+    skipped: Scope,
+}
+
+impl Run<'_> {
+    /// Whether the rule comes out the same in another lane.
+    fn serves(&self, other: &Lane, is_moved: bool) -> bool {
+        let own = &self.lane;
+        let writes = |lane: &Lane| matches!(lane.operation, Operation::Create | Operation::Update);
+        let is_same_object = (&own.kind, own.schema, own.namespaced) == (&other.kind, other.schema, other.namespaced);
+        match own.operation == other.operation {
+            _ if self.is_moved != is_moved => false,
+            true if is_moved => true,
+            _ => (is_moved || is_same_object) && writes(own) && writes(other) && !self.reads_operation,
+        }
+    }
 }
 
 impl<'a> Job<'a> {
@@ -101,6 +119,7 @@ impl<'a> Assembly<'a> {
             marks: RefCell::default(),
             params: self.params.clone(),
             steps: Cell::new(0),
+            reads_operation: Cell::new(false),
         }
     }
 
@@ -109,7 +128,7 @@ impl<'a> Assembly<'a> {
         (rule, rule.validate().map_or(&self.validate.check, |validate| &validate.check))
     }
 
-    fn translate(&self, lane: &Lane<'a>, is_moved: bool) -> Translated<(Objection, Cel)> {
+    fn translate(&self, lane: &Lane<'a>, is_moved: bool) -> Translated<(Objection, Cel, bool)> {
         let (translator, (rule, check)) = (self.translator(lane, is_moved), self.check_of(is_moved));
         let tested = translator.conditions(&rule.preconditions)?;
         let key = Check::KEYS.into_iter().find(|key| self.validate.node.entry(key).is_some()).unwrap_or_default();
@@ -123,10 +142,11 @@ impl<'a> Assembly<'a> {
         };
         self.params.replace(translator.params.take());
         let fails = tested.holds.and(&body.fails);
-        Ok(match self.policy.failure_policy.is_default(FailurePolicy::Fail).is_yes() {
-            true => (Objection { fails, rejects: tested.errs.or(&tested.holds.and(&body.rejects)) }, tested.errs),
-            false => (Objection { rejects: fails.clone(), fails }, false.into()),
-        })
+        let (rejects, errs_first) = match self.policy.failure_policy.is_default(FailurePolicy::Fail).is_yes() {
+            true => (tested.errs.or(&tested.holds.and(&body.rejects)), tested.errs),
+            false => (fails.clone(), false.into()),
+        };
+        Ok((Objection { fails, rejects }, errs_first, translator.reads_operation.get()))
     }
 
     /// The lanes in which the rule can fail.
@@ -161,8 +181,12 @@ impl<'a> Assembly<'a> {
                         && lane.subresource != "exec"
                         && lane.schema.field("spec").is_some();
                 let selected = lane.narrow(selected);
-                is_any_skipped |= selected != Scope::Nothing && lane.narrow(skipped) == Scope::Everything;
-                if selected == Scope::Nothing || lane.narrow(skipped) == Scope::Everything {
+                if selected == Scope::Nothing {
+                    continue;
+                }
+                let skipped = lane.narrow(skipped);
+                if skipped == Scope::Everything {
+                    is_any_skipped = true;
                     continue;
                 } else if let Some(earlier) = runs.iter().find(|run| run.lane == lane) {
                     if earlier.is_moved == is_moved {
@@ -171,12 +195,21 @@ impl<'a> Assembly<'a> {
                     return Err(Decline::new(format!("both it and its autogen copy apply to a {}", lane.kind))
                         .at(self.rule.matches.key_span));
                 }
-                let is_alike = |run: &&Run| run.is_moved && is_moved && run.lane.operation == lane.operation;
-                let (objection, errs_first) = match runs.iter().find(is_alike) {
-                    Some(alike) => (alike.objection.clone(), alike.errs_first.clone()),
+                let (objection, errs_first, reads_operation) = match runs.iter().find(|run| run.serves(&lane, is_moved))
+                {
+                    Some(alike) => (alike.objection.clone(), alike.errs_first.clone(), alike.reads_operation),
                     None => self.translate(&lane, is_moved)?,
                 };
-                runs.push(Run { lane, rule: rule.clone(), selected, is_moved, objection, errs_first });
+                runs.push(Run {
+                    lane,
+                    rule: rule.clone(),
+                    selected,
+                    is_moved,
+                    objection,
+                    errs_first,
+                    reads_operation,
+                    skipped,
+                });
             }
         }
         if runs.is_empty() && is_any_skipped {
@@ -223,24 +256,22 @@ impl<'a> Assembly<'a> {
         };
         let draft = |(scope, bindings): (Scope, Vec<Binding>)| {
             let runs: Vec<Run> = runs.iter().filter(|run| run.lane.narrow(&scope) != Scope::Nothing).cloned().collect();
-            (!runs.is_empty()).then(|| self.draft(&runs, (&scope, &skipped), bindings))
+            (!runs.is_empty()).then(|| self.draft(&runs, &scope, bindings))
         };
         pieces.into_iter().filter_map(draft).collect()
     }
 
-    fn draft(&self, runs: &[Run<'a>], (reach, skipped): (&Scope, &Scope), bindings: Vec<Binding>) -> Translated<Draft> {
+    fn draft(&self, runs: &[Run<'a>], reach: &Scope, bindings: Vec<Binding>) -> Translated<Draft> {
         let lanes: Vec<Lane> = runs.iter().map(|run| run.lane.clone()).collect();
         let mut draft = Draft { rule: self.rule.name.as_str().unwrap_or_default().into(), ..Draft::default() };
         let mut selected: Vec<Scope> = runs
             .iter()
-            .map(|run| run.selected.clone().intersect(run.lane.narrow(reach)).subtract(run.lane.narrow(skipped)))
+            .map(|run| run.selected.clone().intersect(run.lane.narrow(reach)).subtract(run.skipped.clone()))
             .collect();
         draft.shape.namespaces = take_selector(&lanes, &mut selected);
         (draft.shape.resources, draft.shape.bindings) = (resource_rules(&lanes), bindings);
         draft.shape.ignores_errors = self.policy.failure_policy.is_default(FailurePolicy::Fail).is_no();
-        let formulas =
-            runs.iter().zip(&selected).map(|(run, scope)| run.lane.formula(scope)).collect::<Translated<Vec<_>>>();
-        let matched = by_lane(&lanes, &formulas.map_err(|decline| decline.at(self.roles_span()))?);
+        let matched = formula(&lanes, &selected).map_err(|decline| decline.at(self.roles_span()))?;
         let (requester, others): (Vec<&Cel>, Vec<&Cel>) =
             matched.operands(&Op::And).iter().partition(|it| it.contains(&Cel::path("request.userInfo")));
         let [requester, others] = [requester, others].map(|parts| Cel::all(parts.into_iter().cloned()));
@@ -397,7 +428,7 @@ impl<'a> Assembly<'a> {
         // Its namespace and name are those of the new one, and it is matched for a requester that no rule names.
         let was_matched = |run: &Run<'a>| {
             let Some(created) = creation(run) else { return Ok(Cel::from(run.lane.operation != Operation::Update)) };
-            let anonymous = created.selected.clone().replace(&|test| match test {
+            let anonymous = created.selected.replace(&|test| match test {
                 Test::Is(Attribute::User, _) | Test::Has(Bag::Groups | Bag::Roles | Bag::ClusterRoles, ..) => {
                     Some(Scope::Nothing)
                 }
@@ -473,12 +504,12 @@ impl<'a> Assembly<'a> {
     /// Puts CEL in place of what stands for the subject and its Pod. Match conditions can have no variables.
     fn resolved(&self, cel: &Cel, lanes: &[Lane], has_variables: bool) -> Cel {
         let named = |cel: Cel, name| if has_variables && *cel.op() == Op::If { cel.named(name) } else { cel };
-        let [object, old] = ["object", "oldObject"].map(Cel::global);
-        let has = |is_delete| lanes.iter().any(|lane| (lane.operation == Operation::Delete) == is_delete);
-        let is_deleted =
-            if has(true) && has(false) { Cel::path("request.operation").equals("DELETE") } else { has(true).into() };
-        let resource = named(is_deleted.choose(&old, object), "resource");
+        let old = Cel::global("oldObject");
+        let resource = named(object_in(lanes), "resource");
         let with_pod = |cel: Cel, (pod, (of, names)): (Cel, (&Cel, [&'static str; 2]))| {
+            if !cel.contains(&pod) {
+                return cel;
+            }
             let spec = pod.field("spec", Step { holds: Holds::Map, ..Step::REQUIRED });
             let by_spec = cel.substitute(&spec, &named(pod_in(of, lanes, Some("spec")), names[1]));
             if by_spec.contains(&pod) {

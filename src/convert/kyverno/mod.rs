@@ -39,6 +39,8 @@ struct Translator<'a> {
     marks: RefCell<Vec<Cases<'a>>>,
     params: RefCell<Option<Params>>,
     steps: Cell<usize>,
+    /// Whether the result so far may differ between CREATE and UPDATE.
+    reads_operation: Cell<bool>,
 }
 
 #[derive(Clone)]

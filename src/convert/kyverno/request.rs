@@ -56,14 +56,15 @@ impl<'a> Translator<'a> {
             "request" if let Some(unread) = UNTRANSLATED.iter().find(|it| has_word(query, it)) => {
                 return Err(Decline::new(format!("it reads `{unread}`, which CEL is not given in that form")));
             }
-            "request" => self.request().into(),
+            "request" => self.request(query).into(),
             "images" => self.images()?,
             "serviceAccountNamespace" => account(2),
             _ => account(3),
         })
     }
 
-    fn request(&self) -> Value<'a> {
+    /// With only the fields that the query can reach.
+    fn request(&self, query: &str) -> Value<'a> {
         let lane = &self.lane;
         let optional = |path: Cel| {
             Cases::either(&path.present(), Scalar { is_filled: true, ..Scalar::text(&path) }, Value::Missing)
@@ -73,27 +74,39 @@ impl<'a> Translator<'a> {
             let part = |key| text(Cel::global("request").field(of, Step::REQUIRED).field(key, Step::REQUIRED));
             record([("group", part("group")), ("version", part("version")), (last, part(last))]).into()
         };
-        let old = match lane.operation {
+        let old = || match lane.operation {
             Operation::Update => self.resource(Cel::global("oldObject")),
             Operation::Delete => self.resource(subject()),
             Operation::Create | Operation::Connect => Value::Null,
         };
-        let groups = Sequence::over(&Cel::path("request.userInfo.groups"), |group| Scalar::text(group).into());
-        let user = record([("username", text(Cel::path("request.userInfo.username"))), ("groups", groups.into())]);
+        let user = || {
+            let groups = Sequence::over(&Cel::path("request.userInfo.groups"), |group| Scalar::text(group).into());
+            record([("username", text(Cel::path("request.userInfo.username"))), ("groups", groups.into())]).into()
+        };
         let is_named = lane.operation != Operation::Create || !matches!(lane.subresource.as_str(), "" | ANY);
-        record([
-            ("operation", text(lane.operation.name())),
-            ("object", self.object().into()),
-            ("oldObject", old.into()),
-            ("namespace", lane.namespace().map_or(Value::Missing.into(), optional)),
-            ("name", optional(if is_named { Cel::path("request.name") } else { field("name") })),
-            ("subResource", optional(field("subResource"))),
-            ("kind", typed("kind", "kind")),
-            ("requestKind", typed("requestKind", "kind")),
-            ("resource", typed("resource", "resource")),
-            ("userInfo", user.into()),
-            ("dryRun", Scalar::truth(Cel::path("request.dryRun").wrapped(Op::Truth)).into()),
-        ])
+        let fields: [(&str, &dyn Fn() -> Cases<'a>); 11] = [
+            ("operation", &|| text(lane.operation.name())),
+            ("object", &|| self.object().into()),
+            ("oldObject", &|| old().into()),
+            ("namespace", &|| lane.namespace().map_or(Value::Missing.into(), optional)),
+            ("name", &|| optional(if is_named { Cel::path("request.name") } else { field("name") })),
+            ("subResource", &|| optional(field("subResource"))),
+            ("kind", &|| typed("kind", "kind")),
+            ("requestKind", &|| typed("requestKind", "kind")),
+            ("resource", &|| typed("resource", "resource")),
+            ("userInfo", &user),
+            ("dryRun", &|| Scalar::truth(Cel::path("request.dryRun").wrapped(Op::Truth)).into()),
+        ];
+        let is_reached = |key: &str| {
+            query.split("request").skip(1).any(|rest| {
+                let next = rest.strip_prefix('.').and_then(|it| it.split(|c: char| !c.is_ascii_alphabetic()).next());
+                next.is_none_or(|next| next == key || next.is_empty())
+            })
+        };
+        self.reads_operation.update(|was| was || ["operation", "oldObject", "name"].into_iter().any(is_reached));
+        Value::Record(
+            fields.iter().filter(|(key, _)| is_reached(key)).map(|(key, value)| ((*key).into(), value())).collect(),
+        )
     }
 
     fn images(&self) -> Translated<Cases<'a>> {
