@@ -122,3 +122,28 @@ fn a_secret_is_never_shown() {
         assert!(run.code == 1 && !shown.contains("hunter2") && !shown.contains("ahvudgvymg"), "{shown}");
     }
 }
+
+fn overlay() -> Sandbox {
+    Sandbox::with(&[
+        ("policy.yaml", &policy(json!([no_latest()]))),
+        ("app/pod.yaml", &POD.replace("latest", "2")),
+        ("app/patch.yaml", "apiVersion: v1\nkind: Pod\nmetadata: {name: web, namespace: shop, labels: {a: b}}\n"),
+        (
+            "app/kustomization.yaml",
+            "resources: [pod.yaml]\npatches: [{path: patch.yaml}]\nimages: [{name: b, newTag: latest}]\n",
+        ),
+    ])
+}
+
+#[test]
+fn a_patch_is_no_resource() {
+    let run = overlay().run(&["apply", "policy.yaml", "-r", "app"]);
+    assert!(run.code == 0 && run.stderr.contains("1 passed, 0 failed"), "{}", run.stderr);
+}
+
+#[test]
+#[ignore = "needs kustomize"]
+fn with_render_a_kustomization_gives_the_resources() {
+    let run = overlay().run(&["apply", "policy.yaml", "-r", "app", "--render"]);
+    assert!(run.code == 1 && run.stderr.contains("0 passed, 1 failed"), "{}", run.stderr);
+}

@@ -4,12 +4,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::Refusal;
-use crate::analysis::Error;
+use crate::analysis::{Error, Options, RenderOptions};
 use crate::eval::LoadError;
 use crate::model::Header;
-use crate::project::parallel_map;
+use crate::model::kustomization::Kustomization;
+use crate::project::{Manifest, Overlays, Site, parallel_map};
 use crate::source::words::hidden_cause;
-use crate::source::{EntryKind, Files, Location, ReadError, SourceFile, Span, is_test_material};
+use crate::source::{EntryKind, Files, Location, ReadError, RenderJob, SourceFile, Span, is_test_material};
 use crate::yaml::{self, Node, Stream};
 
 #[derive(Clone, Debug)]
@@ -19,16 +20,18 @@ pub struct Resource {
 }
 
 impl Resource {
-    /// In a folder, files that hold no Kubernetes object are passed over, and so are the inputs of tests.
-    pub fn read_all(files: &dyn Files, paths: &[PathBuf]) -> Result<Vec<Resource>, Refusal> {
-        let mut listed: Vec<(PathBuf, bool)> = Vec::new();
+    /// In a folder, files that hold no Kubernetes object are passed over, and so are patches and the inputs of tests.
+    /// With `--render`, what its kustomizations print takes the place of their files.
+    pub fn read_all(files: &dyn Files, paths: &[PathBuf], options: &Options) -> Result<Vec<Resource>, Refusal> {
+        let (mut listed, mut jobs) = (Vec::<(PathBuf, bool)>::new(), Vec::new());
         for path in paths {
             match files.kind(path) {
                 None => return Err(Error::Read { path: path.clone(), error: ReadError::Missing }.into()),
                 Some(EntryKind::File) => listed.push((path.clone(), true)),
                 Some(EntryKind::Folder) => {
-                    let is_manifest = |file: &PathBuf| !file.ends_with("lint.toml") && !is_test_material(file, path);
-                    listed.extend(files.list(path).into_iter().filter(is_manifest).map(|file| (file, false)));
+                    let (plain, built) = sources(files, path, options.render.as_ref());
+                    listed.extend(plain.into_iter().map(|file| (file, false)));
+                    jobs.extend(built);
                 }
             }
         }
@@ -39,7 +42,13 @@ impl Resource {
             Err(ReadError::NotRegular | ReadError::Missing) if !is_named => Ok(Vec::new()),
             Err(error) => Err(Error::Read { path: path.clone(), error }.into()),
         };
-        Ok(parallel_map(&listed, read).into_iter().collect::<Result<Vec<_>, Refusal>>()?.concat())
+        let build = |folder: &PathBuf| {
+            let documents = files.render(&RenderJob::Kustomize { folder: folder.clone() }).map_err(Error::Render)?;
+            let text = documents.into_iter().map(|it| it.text).collect::<Vec<_>>().join("\n---\n");
+            Ok(Resource::read(&Arc::new(SourceFile::new(folder.join("<rendered>"), text)), false)?)
+        };
+        let all = parallel_map(&listed, read).into_iter().chain(parallel_map(&jobs, build));
+        Ok(all.collect::<Result<Vec<_>, Refusal>>()?.concat())
     }
 
     /// If `is_named`, every document of the file must be an object.
@@ -109,6 +118,19 @@ impl Resource {
         let span = place(node).filter(|_| node != self.root.span).or_else(whole).unwrap_or(self.root.span);
         Location { file: self.file.clone(), span }
     }
+}
+
+/// The files of a folder that are read as they are, and the kustomizations that are built.
+fn sources(files: &dyn Files, folder: &Path, render: Option<&RenderOptions>) -> (Vec<PathBuf>, Vec<PathBuf>) {
+    let mut plain = files.list(folder);
+    plain.retain(|file| !file.ends_with("lint.toml") && !is_test_material(file, folder));
+    let kustomizations = plain.iter().filter(|file| file.file_name().is_some_and(Kustomization::is_file_name));
+    let manifests: Vec<_> = kustomizations.filter_map(|file| Manifest::sniff(files.read(file).ok()?)).collect();
+    let overlays = Overlays::new(Site { root: folder, files, is_checked: &|_| true }, &manifests);
+    plain.retain(|file| !(overlays.is_partial(file) || render.is_some() && overlays.is_built(file)));
+    let Some(render) = render else { return (plain, Vec::new()) };
+    let chosen: Vec<PathBuf> = render.overlays.iter().filter(|it| it.starts_with(folder)).cloned().collect();
+    (plain, if chosen.is_empty() { overlays.tops().map(Path::to_owned).collect() } else { chosen })
 }
 
 /// Documents that look like objects, but are never sent to a cluster.

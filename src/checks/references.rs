@@ -61,6 +61,7 @@ pub fn exception_unknown_rule(context: &mut Context) {
             let meant = meant.filter(|meant| entry.rules.find(meant).is_none());
             let help = match &meant {
                 Some(meant) => format!("did you mean `{meant}`?"),
+                None if own.is_empty() => "remove it: the policy has no rules".to_owned(),
                 None => format!("remove it, or name {}", or_list(own.iter().map(code))),
             };
             let fix = meant.and_then(|meant| {

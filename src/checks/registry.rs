@@ -78,7 +78,7 @@ rules! {
     }
     "gaps" {
         "unchecked-containers" Warning => gaps::coverage::unchecked_containers,
-        "unchecked-requests" Warning => gaps::coverage::unchecked_requests,
+        "unchecked-requests" Warning => gaps::requests::unchecked_requests,
         "autogen-off" Error => gaps::autogen::autogen_off,
         "autogen-moves-path" Warning => gaps::autogen::autogen_moves_path,
         "loose-image-match" Warning => gaps::images::loose_image_match,

@@ -94,7 +94,10 @@ fn finish(mut findings: Vec<Finding>, path: &Path, settings: &Settings) -> Vec<F
 
 fn is_hazard_once_deployed(finding: &Finding) -> bool {
     finding.severity == Severity::Warning
-        && matches!(Rule::group_of(&finding.rule), "availability" | "exceptions" | "references" | "apiserver")
+        && matches!(
+            Rule::group_of(&finding.rule),
+            "availability" | "exceptions" | "references" | "apiserver" | "gaps" | "validity"
+        )
 }
 
 fn problem_findings(file: &Arc<SourceFile>, problems: &[Problem]) -> Vec<Finding> {

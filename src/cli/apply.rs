@@ -153,7 +153,9 @@ fn on_resources(session: &Session, arguments: &ApplyArguments) -> Result<Evaluat
     let mut input = Input::new();
     let named = [&arguments.policies, &arguments.resource, &arguments.context, &arguments.old];
     let [policies, resources, context, old] = named.map(|paths| input.paths(session, paths, None));
-    let read = |paths: Result<Vec<PathBuf>, Failure>| Ok::<_, Failure>(Resource::read_all(&input.files, &paths?)?);
+    let read = |paths: Result<Vec<PathBuf>, Failure>| {
+        Ok::<_, Failure>(Resource::read_all(&input.files, &paths?, &session.options)?)
+    };
     let (resources, mut context, old) = (read(resources)?, read(context)?, read(old)?);
     let mut set = PolicySet::load(&input.files, &policies?, &session.options)?;
     context.extend_from_slice(&resources);

@@ -39,7 +39,7 @@ pub struct CheckArguments {
     #[arg(long, value_name = "PATH")]
     stdin_filename: Option<PathBuf>,
     /// Manifests to hold the policies and exceptions against, which turns on the `evidence` rules (repeatable)
-    #[arg(long, value_name = "PATH")]
+    #[arg(long, short, visible_alias = "resource", value_name = "PATH")]
     resources: Vec<PathBuf>,
     #[command(flatten)]
     reports: ReportArguments,
@@ -111,7 +111,7 @@ fn manifests(session: &Session, arguments: &CheckArguments, input: &mut Input) -
     if paths.is_empty() {
         return Ok(None);
     }
-    match Resource::read_all(&input.files, &paths)? {
+    match Resource::read_all(&input.files, &paths, &session.options)? {
         none if none.is_empty() && arguments.gate.allow_empty => Ok(None),
         none if none.is_empty() => {
             Err(Failure::new("--resources holds no manifest").help("pass --allow-empty if that is expected"))

@@ -65,7 +65,8 @@ pub fn run(session: &Session, arguments: &ConvertArguments) -> Result<Verdict, F
     let mut input = Input::new();
     let [paths, resources, against] =
         [&arguments.paths, &arguments.resources, &arguments.against].map(|it| input.paths(session, it, None));
-    let (paths, against, resources) = (paths?, against?, Resource::read_all(&input.files, &resources?)?);
+    let (paths, against, resources) =
+        (paths?, against?, Resource::read_all(&input.files, &resources?, &session.options)?);
     let dialect = match arguments.to.filter(|_| against.is_empty()) {
         Some(Target::Psa) => return psa::run(session, arguments, (&input.files, &paths, &resources)),
         _ if !arguments.namespace.is_empty() => return Err(Failure::new("--namespace is only for `--to psa`")),
@@ -79,6 +80,7 @@ pub fn run(session: &Session, arguments: &ConvertArguments) -> Result<Verdict, F
     };
     let rewrites = rewrite::convert(&input.files, &paths, &session.options, dialect, &resources)?;
     if rewrites.is_empty() && !arguments.allow_empty {
+        PolicySet::load(&input.files, &paths, &session.options)?;
         let failure = Failure::new(format!("nothing to convert: found no policy that can become a {}", dialect.kind()));
         return Err(failure.help("pass --allow-empty if that is expected"));
     }

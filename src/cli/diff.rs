@@ -1,12 +1,14 @@
+use std::io::{self, Write};
 use std::path::PathBuf;
 
 use super::Verdict;
 use super::check::gate::{self, Since};
-use super::common::{Failure, Input, Session, print};
+use super::check::reports::{ReportArguments, ReportFormat};
+use super::common::{Failure, Input, Session};
 use crate::apply::Resource;
 use crate::diff;
 use crate::host::Disk;
-use crate::output::{DiffFormat, write_changes};
+use crate::output::{DiffFormat, Style, write_changes};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -30,11 +32,23 @@ pub struct DiffArguments {
     /// Exit with 1 if anything is newly admitted, or if that can't be told for a rule that blocks
     #[arg(long)]
     fail_on_weakening: bool,
-    #[arg(long, value_enum, default_value_t = DiffFormat::Human)]
-    format: DiffFormat,
+    #[command(flatten)]
+    reports: ReportArguments<DiffFormat>,
     /// Exit with 0 when neither revision has a policy
     #[arg(long)]
     allow_empty: bool,
+}
+
+impl ReportFormat for DiffFormat {
+    type Results = diff::Diff;
+
+    fn is_read_by_forge(self) -> bool {
+        false
+    }
+
+    fn write(self, out: &mut dyn Write, diff: &diff::Diff, style: Style) -> io::Result<()> {
+        write_changes(out, self, diff, style)
+    }
 }
 
 pub fn run(session: &Session, arguments: &DiffArguments) -> Result<Verdict, Failure> {
@@ -43,12 +57,13 @@ pub fn run(session: &Session, arguments: &DiffArguments) -> Result<Verdict, Fail
     let since = Since::open(&repository, &repository.merge_base(&arguments.base)?)?;
     let mut input = Input::new();
     let named = input.paths(session, &arguments.resources, None)?;
-    let resources = Resource::read_all(&input.files, &named)?;
+    let resources = Resource::read_all(&input.files, &named, &session.options)?;
     let diff = diff::compare((since.base(), &Disk), &paths, &resources, &session.options)?;
     if diff.policies == 0 && diff.changes.is_empty() && !arguments.allow_empty {
         let failure = Failure::new("nothing to compare: neither revision has an admission policy here");
         return Err(failure.help("pass --allow-empty if that is expected"));
     }
-    print(|out| write_changes(out, arguments.format, &diff, session.style()))?;
+    arguments.reports.print(session, &diff)?;
+    arguments.reports.write_files(session, &diff)?;
     Ok(if arguments.fail_on_weakening && diff.weakens() { Verdict::Findings } else { Verdict::Clean })
 }

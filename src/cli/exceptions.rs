@@ -31,7 +31,7 @@ pub struct ExceptionsArguments {
     #[arg(long, value_name = "FILE")]
     reports: Vec<PathBuf>,
     /// Manifests to take that share from instead (repeatable)
-    #[arg(long, visible_alias = "resource", value_name = "PATH", conflicts_with = "reports")]
+    #[arg(long, short, visible_alias = "resource", value_name = "PATH", conflicts_with = "reports")]
     resources: Vec<PathBuf>,
     #[command(flatten)]
     output: ReportArguments<RolloutFormat>,
@@ -50,12 +50,14 @@ pub fn run(session: &Session, arguments: &ExceptionsArguments) -> Result<Verdict
     let set = load(&input.files, &paths, &session.options)?;
     if !arguments.allow_empty && !set.documents.iter().any(|document| document.is_policy()) {
         let failure = Failure::new("nothing to list: the paths hold neither an exception nor a policy");
-        return Err(failure.help("pass --allow-empty if that is expected"));
+        return Err(
+            failure.help("test folders are passed over unless they are named; pass --allow-empty if that is expected")
+        );
     }
     let reports = match (&resources[..], &arguments.reports[..]) {
         ([], []) => None,
         ([], named) => Some(read_reports(session, named, &mut input, &set.settings.config)?),
-        _ => Some(evaluated(&set, &Resource::read_all(&input.files, &resources)?)?),
+        _ => Some(evaluated(&set, &Resource::read_all(&input.files, &resources, &session.options)?)?),
     };
     let register = Register::of(&set, reports.map(Evidence::new).as_ref());
     let rollout = Rollout { today, due_by: due_by.unwrap_or_else(|| soon(&set.settings)), rules: None, register };

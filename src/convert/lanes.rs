@@ -12,6 +12,15 @@ pub fn subject() -> Cel {
     Cel::global("subject")
 }
 
+/// A cluster always gives the requester's name and groups, but `kyverno test` and `gator` may not.
+pub fn username() -> Cel {
+    Cel::path("request.userInfo").field("username", Step::optional(Holds::Text)).or_value("")
+}
+
+pub fn groups() -> Cel {
+    Cel::path("request.userInfo").field("groups", Step::optional(Holds::List)).or_value(Cel::leaf(Op::List))
+}
+
 pub const ANY: &str = "*";
 
 /// OpenShift serves the kinds of RBAC, with the same fields, in a group of its own as well.

@@ -1,7 +1,7 @@
 //! Scopes as namespace selectors where those can say it, and as CEL where they can't.
 
 use super::cel::{Cel, Holds, Loop, Op, Step};
-use super::lanes::{ANY, Lane, by_lane, subject};
+use super::lanes::{ANY, Lane, by_lane, groups, subject, username};
 use super::text::fits_glob;
 use super::{Decline, Translated};
 use crate::kube::names::NAMESPACE_NAME_LABEL;
@@ -243,7 +243,7 @@ impl Lane<'_> {
                     Attribute::Namespace => self.namespace().map_or("".into(), |name| name.or_value("")),
                     Attribute::Name if has_metadata => metadata.field("name", Step::REQUIRED),
                     Attribute::Name => request("name"),
-                    Attribute::User => Cel::path("request.userInfo.username"),
+                    Attribute::User => username(),
                 },
                 glob,
             ),
@@ -253,9 +253,7 @@ impl Lane<'_> {
                 let labelled = has(Cel::path("namespaceObject.metadata"), "labels", key, value);
                 if self.namespaced.is_some() { labelled } else { is_namespaced().and(&labelled) }
             }
-            Test::Has(Bag::Groups, group, _) => {
-                Cel::path("request.userInfo.groups").each(Loop::Exists, |it| fits_glob(it, group))
-            }
+            Test::Has(Bag::Groups, group, _) => groups().each(Loop::Exists, |it| fits_glob(it, group)),
             Test::Has(Bag::Roles | Bag::ClusterRoles, ..) => {
                 return Err(Decline::new("it goes by the requester's roles, which a request does not carry"));
             }

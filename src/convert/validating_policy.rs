@@ -50,10 +50,7 @@ impl<'a> Conversion<'a> {
         let declined = |reason: &str, span: Span| Err(Decline::new(reason).at(span));
         let (meta, evaluation) = (&job.document.meta, policy.spec.get("evaluation"));
         if !policy.spec.is_fully_known() || meta.name.as_str().is_none() {
-            return declined(
-                "a template or a kustomization decides a part of it: convert what that renders to",
-                Span::EMPTY,
-            );
+            return declined("a template or a kustomization decides a part of it: pass `--render`", Span::EMPTY);
         } else if policy.json_mode.is_default(false).is_no() {
             return declined("it checks JSON payloads, which the API server never sees", evaluation.key_span("mode"));
         } else if policy.admission.is_default(true).is_no() {
@@ -180,7 +177,7 @@ impl<'a> Conversion<'a> {
         let (rules, lanes) = self.resources(&policy.controllers().filter(|_| is_copied).collect::<Vec<_>>());
         let (lanes, scopes): (Vec<Lane>, Vec<Scope>) = lanes.into_iter().unzip();
         if lanes.is_empty() {
-            return Err(Decline::new("Kyverno's install keeps its kinds from it, so it has no effect at admission")
+            return Err(Decline::new("Kyverno's install skips all that it matches, so it has no effect at admission")
                 .at(policy.constraints.node.key_span("resourceRules")));
         }
         let excuses = self.excuses()?;

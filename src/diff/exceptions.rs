@@ -69,9 +69,11 @@ fn waiver<'s>(document: &'s Document, unit: &Unit, group: &Group) -> Option<Waiv
                 }
             }
             let named = exception.entries.iter().filter(|_| is_foreign).flat_map(|entry| {
-                entry.rules.texts().map(|rule| code(format!("{}/{rule}", entry.policy.as_str().unwrap_or_default())))
+                entry.rules.texts().map(|rule| code(format!("{}/{rule}", entry.policy.as_str().unwrap_or("…"))))
             });
             waived.extend(named);
+            let is_open = !exception.entries.complete || exception.entries.iter().any(|entry| !entry.rules.complete);
+            waived.extend((is_foreign && is_open).then(|| "rules that a template names".to_owned()));
             (exception.matches.scope(Side::Exception), &["conditions", "podSecurity"])
         }
         Object::CelException(exception) => {

@@ -7,9 +7,12 @@ use super::behaviour::Bench;
 use super::rules::{Logic, Rule};
 use super::snapshot::Unit;
 use crate::baseline::Changes;
+use crate::project::shared_depth;
 
 /// How many pairs of a removed and an added policy with nothing else in common are tried for the same behaviour.
 const MAX_TRIALS: usize = 25;
+/// Of the folders that two files share, when that breaks a tie.
+const MAX_DEPTH: usize = 256;
 
 /// Policies of both revisions that are compared with each other.
 #[derive(Default)]
@@ -93,8 +96,12 @@ pub fn groups<'s>([before, after]: &'s [Vec<Unit<'s>>; 2], changes: &Changes, be
     // A rewrite is named after its original, which may become several policies. The longest name is the likeliest.
     let shared_name = |old: &Rule, new: &Rule| {
         let (name, newer) = (old.document.written_name(), new.document.written_name());
-        let is_named_after = newer.strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with('-'));
-        if is_named_after && !is_same_dialect(old, new) { name.len() } else { 0 }
+        let qualified = old.document.meta.namespace.as_str().map(|namespace| format!("{namespace}-{name}"));
+        let leads = |name: &&str| newer.strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with('-'));
+        let shared = qualified.as_deref().into_iter().chain([name]).find(leads).filter(|_| !is_same_dialect(old, new));
+        // Of the copies for several environments, it is the nearest.
+        let nearness = || shared_depth(&moved(old.document.file.path()), new.document.file.path()).min(MAX_DEPTH - 1);
+        shared.map_or(0, |name| name.len() * MAX_DEPTH + nearness())
     };
     join(&mut groups, |one, other| related(one, other, shared_name));
     let shares_file = |old: &Rule, new: &Rule| moved(old.document.file.path()) == new.document.file.path();

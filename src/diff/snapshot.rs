@@ -209,7 +209,13 @@ impl Project {
             let references = document.references();
             let mut is_resolved = !references.is_empty();
             for symbol in references {
-                let named = |name: &Glob| defined.get(&(symbol.family.clone(), name.as_str().into())).cloned();
+                // Two names that templates decide whole need not be the same.
+                let named = |name: &Glob| {
+                    defined
+                        .get(&(symbol.family.clone(), name.as_str().into()))
+                        .filter(|_| !name.fits_every_name())
+                        .cloned()
+                };
                 let found = nearest(named(&symbol.name).unwrap_or_default(), document, |it| documents[*it].file.path());
                 is_resolved &= !found.is_empty();
                 for other in

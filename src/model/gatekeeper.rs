@@ -6,6 +6,7 @@ use std::sync::OnceLock;
 
 use crate::kube::{Kind, Operation, Schema, Table, TableWriter};
 use crate::lang::Glob;
+use crate::lang::rego::syntax::{self, Statement, Term, TermKind};
 use crate::scope::{Attribute, Scope, Truth};
 use crate::source::Text;
 use crate::yaml::Node;
@@ -56,6 +57,25 @@ pub struct TemplateCel {
     pub conditions: List<Named>,
     pub program: Program,
     pub ignores_errors: bool,
+}
+
+impl Rego {
+    /// The kinds that it can object to, if each `violation` asks for one.
+    fn kinds(&self) -> Option<Scope> {
+        const KIND: [&str; 2] = ["input.review.kind.kind", "input.review.object.kind"];
+        let source = self.module.as_str().filter(|source| KIND.iter().any(|path| source.contains(path)))?;
+        let asked_for = |statement: &Statement| {
+            let Statement::Holds(Term { kind: TermKind::Operator("==" | "=", sides), .. }) = statement else {
+                return None;
+            };
+            let is_kind = |term: &Term| term.dotted().is_some_and(|path| KIND.contains(&path.as_str()));
+            let kind = sides.iter().find_map(Term::as_str).filter(|_| sides.iter().any(is_kind))?;
+            Some(Scope::equals(Attribute::Kind, kind))
+        };
+        let rules = syntax::parse(source).ok()?.rules;
+        let bodies = rules.iter().filter(|rule| rule.name == "violation").flat_map(|rule| &rule.branches);
+        bodies.map(|(_, body)| body.iter().find_map(asked_for)).collect::<Option<Vec<_>>>().map(Scope::any)
+    }
 }
 
 impl ConstraintTemplate {
@@ -123,7 +143,8 @@ impl ConstraintTemplate {
             {
                 Scope::Unknown
             }
-            (None, _) => Scope::Content,
+            (None, Some(rego)) => Scope::Content.intersect(rego.kinds().unwrap_or(Scope::Everything)),
+            (None, None) => Scope::Content,
         }
     }
 }

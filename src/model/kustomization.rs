@@ -63,6 +63,8 @@ pub enum ChangeEffect {
     Replace,
     /// Replaces it only where it is already set.
     ReplaceExisting,
+    /// Replaces it with this text, which changes nothing where it has that already.
+    Rename(Text),
     /// Adds a prefix or a suffix.
     Affix,
     /// Adds members to a collection.
@@ -143,7 +145,7 @@ impl Kustomization {
         kustomization.read_fields(root);
         kustomization.read_replacements(root.items().iter().chain([root]));
         match root.get("kind").as_str() {
-            Some("NamespaceTransformer") => kustomization.move_to_namespace(),
+            Some("NamespaceTransformer") => kustomization.move_to_namespace(root.at("metadata.namespace")),
             Some("PatchTransformer" | "PatchJson6902Transformer") => kustomization.read_patch(root),
             _ => {}
         }
@@ -169,8 +171,8 @@ impl Kustomization {
             self.read_patch(patch);
         }
         self.read_replacements(node.get("replacements").items().iter());
-        if is_set(&["namespace", "targetNamespace"]) {
-            self.move_to_namespace();
+        if let Some(entry) = node.entry("namespace").or(node.entry("targetNamespace")) {
+            self.move_to_namespace(&entry.value);
         }
         if is_set(&["namePrefix", "nameSuffix", "prefix", "suffix"]) {
             self.change(Target::default(), &["metadata", "name"], ChangeEffect::Affix);
@@ -225,9 +227,10 @@ impl Kustomization {
         }
     }
 
-    fn move_to_namespace(&mut self) {
+    fn move_to_namespace(&mut self, name: &Node) {
+        let renamed = name.as_str().map_or(ChangeEffect::Replace, |name| ChangeEffect::Rename(name.into()));
         self.change(Target::default(), &["metadata", "namespace"], ChangeEffect::Replace);
-        self.change(Target::of_kind("Namespace"), &["metadata", "name"], ChangeEffect::Replace);
+        self.change(Target::of_kind("Namespace"), &["metadata", "name"], renamed);
         self.change(
             Target::default(),
             &["webhooks", "*", "clientConfig", "service", "namespace"],

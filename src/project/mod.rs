@@ -22,7 +22,7 @@ use std::sync::{Arc, OnceLock};
 pub use fixed::FixedField;
 pub use gates::{Engine, Gate, exemption};
 pub use manifest::{Manifest, Parsed};
-pub use overlay::top_kustomizations;
+pub use overlay::{Overlays, top_kustomizations};
 pub use settle::{Answer, Catalog, Site, parallel_map, settle, settle_then};
 pub use suppression::{MARKER as SUPPRESSION_MARKER, Suppression};
 pub use topics::{Demand, Topic};
@@ -79,7 +79,7 @@ impl Index {
 impl<'a> Project<'a> {
     fn new(site: Site<'a>, manifests: &'a [Arc<Manifest>]) -> Project<'a> {
         parallel_map(manifests, |manifest| _ = manifest.parsed());
-        let overlays = overlay::Overlays::new(site, manifests);
+        let overlays = Overlays::new(site, manifests);
         let documents = parallel_map(manifests, |manifest| overlays.documents_of(manifest));
         let (mut definitions, mut references, mut installs) = (Index::default(), Index::default(), Vec::new());
         // The order of loading must not show in any result.

@@ -34,6 +34,10 @@ struct Layer<'a> {
 }
 
 impl Layer<'_> {
+    fn is_buildable(&self) -> bool {
+        self.kustomization.source_path.is_none() && matches!(self.document.header.kind.as_str(), "Kustomization" | "")
+    }
+
     fn resolve(&self, path: &str) -> PathBuf {
         normalize(&self.folder.join(path))
     }
@@ -94,6 +98,23 @@ impl<'a> Overlays<'a> {
         self.files_read.into_inner().unwrap_or_default().into_iter().collect()
     }
 
+    /// Whether a file is a patch, or what a test compares with.
+    pub fn is_partial(&self, path: &Path) -> bool {
+        self.partial_files.contains_key(path) && !self.users.contains_key(path)
+            || self.partial_patterns.iter().any(|pattern| pattern.matches(&path.to_string_lossy()))
+    }
+
+    /// Whether Kustomize reads the file when it builds one of the kustomizations.
+    pub fn is_built(&self, path: &Path) -> bool {
+        self.layers_above(path).into_iter().any(|index| self.layers[index].is_buildable())
+    }
+
+    /// The folders of the kustomizations that no other one builds on.
+    pub fn tops(&self) -> impl Iterator<Item = &Path> {
+        let tops = self.layers.iter().filter(|layer| layer.is_buildable() && !self.is_built(&layer.folder));
+        tops.map(|layer| layer.folder.as_path())
+    }
+
     /// A manifest's documents: partial if it is a patch, and else without what the layers above it change.
     pub fn documents_of(&self, manifest: &Manifest) -> Vec<Arc<Document>> {
         let (path, documents) = (manifest.path(), &manifest.parsed().documents);
@@ -109,8 +130,7 @@ impl<'a> Overlays<'a> {
                 source,
             );
         }
-        let is_partial = self.partial_files.contains_key(path) && !self.users.contains_key(path)
-            || self.partial_patterns.iter().any(|pattern| pattern.matches(&path.to_string_lossy()));
+        let is_partial = self.is_partial(path);
         let layers = self.layers_above(path);
         let overlaid = |document: &Arc<Document>| match &document.object {
             Object::Kustomization(kustomization) => {
@@ -208,8 +228,7 @@ pub fn top_kustomizations(
     is_wanted: &dyn Fn(&Path) -> bool,
 ) -> BTreeSet<PathBuf> {
     let overlays = Overlays::new(site, manifests);
-    let is_buildable =
-        |layer: &&Layer| layer.kustomization.source_path.is_none() && layer.document.header.kind != "Component";
+    let is_buildable = |layer: &&Layer| layer.is_buildable();
     let users = |layer: &Layer| {
         overlays
             .users

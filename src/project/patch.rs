@@ -125,8 +125,9 @@ pub fn apply(node: &Node, path: &[Step], effect: &ChangeEffect) -> Option<Node> 
     let Some((step, rest)) = path.split_first() else {
         return Some(match effect {
             ChangeEffect::Extend if node.is_list() => Node { open: true, ..node.clone() },
+            ChangeEffect::Rename(name) if node.as_str() == Some(name) => node.clone(),
             // An unknown name is judged by its text, which says nothing once the name is replaced.
-            ChangeEffect::Replace | ChangeEffect::ReplaceExisting => {
+            ChangeEffect::Replace | ChangeEffect::ReplaceExisting | ChangeEffect::Rename(_) => {
                 Node::new(Value::Unknown, Span::at(node.span.start()))
             }
             _ => node.with_value(Value::Unknown),

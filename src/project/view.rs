@@ -62,6 +62,13 @@ impl<'a> View<'a> {
         names.filter_map(|(name, documents)| Some((name.as_str(), &**documents.first()?))).collect()
     }
 
+    /// The documents of a family whose names a template or a kustomization decides.
+    pub fn unnamed_definitions(&self, family: &Family) -> Vec<&'a Document> {
+        self.demand(Demand::All(Topic::defining(family)));
+        let patterns = self.project.definitions.patterns.iter();
+        patterns.filter(|(symbol, _)| symbol.family == *family).map(|(_, document)| &**document).collect()
+    }
+
     /// The definitions that a misspelt name may mean. In a large family, those are its neighbours in the alphabet.
     pub fn definitions_near(&self, family: &Family, name: &str) -> Vec<(&'a str, &'a Document)> {
         const REACH: usize = 100;

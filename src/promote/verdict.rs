@@ -202,7 +202,9 @@ impl Trial<'_> {
         let basis = match observed {
             _ if standings.is_empty() => Some("the reports have no result for it, so it may never have run".to_owned()),
             _ if counted.is_empty() => Some("it was only skipped, or met nothing that Enforce would reach".to_owned()),
-            None if needed > 0 => Some(format!("its results have no timestamps, with {shortfall}")),
+            None if needed > 0 => {
+                Some(format!("its results have no timestamps, with {shortfall} by `promote.min-days`"))
+            }
             Some(it) if it.days < needed => Some(format!("its results span {}, with {shortfall}", days(it))),
             _ if readiness != Readiness::Ready => None,
             _ => {

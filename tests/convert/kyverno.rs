@@ -120,3 +120,9 @@ fn text_from_a_policy_stays_text_in_cel_and_yaml() {
         MIXED.replace("=(hostNetwork): false", r#"priorityClassName: "a') + ('\\ #: \" ${X}\n""#).replace("${X}", "$X");
     assert!(convert("vap", &policy).stderr.contains("Converted 1 of 2 rules"));
 }
+
+#[test]
+fn a_rule_for_a_namespace_that_the_install_skips_is_declined() {
+    let run = convert("vap", &MIXED.replace("kinds: [Pod]", "kinds: [Pod], namespaces: [kube-system]"));
+    assert!(run.stderr.contains("install skips all that it matches"), "{}", run.stderr);
+}

@@ -219,3 +219,17 @@ fn corpus_baseline_set_is_recognised_under_other_names() {
     assert_says(&run, 0, &["can be deleted", "an empty annotation"]);
     assert_eq!(labels(&run), ["shop enforce=baseline enforce-version=v1.26"]);
 }
+
+#[test]
+fn a_namespace_under_a_kustomization_is_labelled_or_named() {
+    let sandbox = Sandbox::with(&[
+        ("policy.yaml", &policy("p", "Enforce", BASELINE, "")),
+        ("same/namespace.yaml", &namespace("shop", "")),
+        ("same/kustomization.yaml", "namespace: shop\nresources: [namespace.yaml]\n"),
+        ("renamed/namespace.yaml", &namespace("placeholder", "")),
+        ("renamed/kustomization.yaml", "namespace: till\nresources: [namespace.yaml]\n"),
+    ]);
+    let run = sandbox.run(&["convert", "--to", "psa", "."]);
+    assert_eq!(labels(&run), ["shop enforce=baseline enforce-version=v1.34"]);
+    assert_says(&run, 0, &["this Namespace gets no labels", "renamed/namespace.yaml"]);
+}

@@ -338,3 +338,28 @@ fn a_run_that_cannot_be_done_is_no_pass() {
         [&["diff", "main"][..], &["diff", "nowhere"], &["diff", "main", "missing"], &["diff", "main", "--allow-empty"]];
     assert_eq!(codes.map(|arguments| repository.run(arguments).code), [2, 2, 2, 0]);
 }
+
+#[test]
+fn an_exception_to_a_policy_that_a_template_names_is_taken_to_waive_one_that_blocks() {
+    let waiver = exception("{{ .Values.policy }}", "2027-06-01");
+    let audited = POLICY.replace("name: labels", "name: {{ .Values.other }}").replace("Enforce", "Audit");
+    let repository = Repository::with(&[("templates/p.yaml", &audited), ("templates/e.yaml", &waiver)]);
+    repository.write("templates/e.yaml", waiver.replace("[state]", "['*']"));
+    assert_eq!(repository.run(&["diff", "main", "--fail-on-weakening"]).code, 1);
+}
+
+#[test]
+fn copies_and_namespaced_policies_are_paired_with_their_own_rewrites() {
+    let second = "  - name: second\n    match: {any: [{resources: {kinds: [Secret]}}]}\n    validate: {pattern: {type: Opaque}}\n";
+    let split = format!("{POLICY}{second}");
+    let namespaced = POLICY.replace("ClusterPolicy", "Policy").replace("name: labels", "name: own\n  namespace: shop");
+    let files = [("staging/p.yaml", &*split), ("production/p.yaml", &split), ("shop/p.yaml", &namespaced)];
+    let repository = Repository::with(&files);
+    for (path, _) in files {
+        let converted = repository.run(&["convert", "--to", "vap", path]).stdout;
+        repository.git(&["rm", path]);
+        repository.write(path.replace("p.yaml", "vap.yaml"), converted);
+    }
+    let found = changes(&repository, &[]);
+    assert!(found.len() == 3 && found.iter().all(|it| it.contains("None of")), "{found:#?}");
+}

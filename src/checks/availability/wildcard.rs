@@ -9,6 +9,7 @@ use crate::model::field::{Field, Names};
 use crate::model::gatekeeper::Constraint;
 use crate::model::kyverno::{Body, Check, Filter, Form, Patch, Rule};
 use crate::model::resources::{FailurePolicy, MatchResources, split_resource};
+use crate::model::webhook::Webhook;
 use crate::model::{Document, Object};
 use crate::source::words::{and_list, code, or_list};
 use crate::source::{Severity, Span};
@@ -52,7 +53,11 @@ pub fn wildcard_kind(context: &mut Context) {
             }
         }
         Object::Webhooks(configuration) => {
-            for webhook in configuration.webhooks.iter() {
+            // Its constraints choose the kinds, and are checked for that.
+            let is_gatekeepers = |webhook: &&Webhook| {
+                matches!(webhook.name.as_str(), Some("validation.gatekeeper.sh" | "mutation.gatekeeper.sh"))
+            };
+            for webhook in configuration.webhooks.iter().filter(|webhook| !is_gatekeepers(webhook)) {
                 for wildcard in in_resources(&webhook.resources) {
                     report(context, &wildcard, &webhook_cost("the webhook", &webhook.failure_policy), &[]);
                 }

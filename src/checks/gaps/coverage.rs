@@ -1,27 +1,25 @@
-//! Containers, subresources and operations that a check leaves out.
+//! Containers that a check leaves out.
 
 use crate::checks::Context;
-use crate::checks::paths::{self, Matched, Read};
+use crate::checks::paths;
 use crate::lang::cel::{Expr, ExprKind, Literal};
 use crate::lang::pattern::Key;
 use crate::model::cel_policy::Flavor;
-use crate::model::kyverno::{Check, KindSelector};
-use crate::model::resources::MatchResources;
+use crate::model::expression::Named;
+use crate::model::kyverno::Check;
 use crate::model::{Object, Symbol};
 use crate::source::words::{and_list, code};
 use crate::source::{Edit, Fix, Safety, Severity, Span};
 
 /// The policies of a larger file, such as a dump of a cluster, are not taken to belong together.
-const MAX_RELATED_BYTES: usize = 64 * 1024;
-
-const SCALING: &str = "`kubectl scale` and autoscalers change `replicas`";
+pub(super) const MAX_RELATED_BYTES: usize = 64 * 1024;
 
 /// Where the document first reads a field of this name.
-fn first_read(context: &Context, name: &str) -> Option<Span> {
+pub(super) fn first_read(context: &Context, name: &str) -> Option<Span> {
     context.reads.iter().find(|read| read.name == name && read.found.is_some()).map(|read| read.span(context.file()))
 }
 
-fn validates(context: &Context) -> bool {
+pub(super) fn validates(context: &Context) -> bool {
     match &context.document.object {
         Object::KyvernoPolicy(policy) => policy.rules.iter().all(|rule| rule.validate().is_some()),
         Object::CelPolicy(policy) => matches!(policy.flavor, Flavor::Validating | Flavor::ValidatingAdmission),
@@ -35,8 +33,14 @@ pub fn unchecked_containers(context: &mut Context) {
     let (spec, file) = (context.document.root().get("spec"), context.file());
     // The other lists may have policies of their own in the same file.
     let written = if file.text().len() <= MAX_RELATED_BYTES { file.text() } else { file.slice(spec.span) };
-    let is_for_all =
-        context.kyverno_rules().iter().all(|rule| rule.matches.filters.iter().all(|filter| filter.is_for_any_object()));
+    let is_for_all = match context.cel_policy() {
+        Some(policy) => {
+            let picks_objects =
+                |it: &Named| it.expression.node.as_str().is_some_and(|text| text.contains("object.metadata"));
+            policy.constraints.object_selector.is_unset() && !policy.conditions.iter().any(picks_objects)
+        }
+        None => context.kyverno_rules().iter().all(|rule| rule.matches.filters.iter().all(|it| it.is_for_any_object())),
+    };
     let is_about_security = first_read(context, "securityContext").is_some();
     let missing: Vec<&str> =
         ["initContainers", "ephemeralContainers"].into_iter().filter(|list| !written.contains(list)).collect();
@@ -122,95 +126,5 @@ fn single_containers(context: &mut Context, containers: Span) {
                 .severity(Severity::Advice)
                 .help("use `all`");
         }
-    }
-}
-
-pub fn unchecked_requests(context: &mut Context) {
-    paths::check(context);
-    unchecked_scale_in_rules(context);
-
-    let Some(policy) = context.cel_policy().filter(|policy| validates(context) && policy.runs_at_admission().is_yes())
-    else {
-        return;
-    };
-    let resources = &policy.constraints;
-    if !resources.node.is_fully_known() {
-        return;
-    }
-    let is_native = policy.flavor.is_native();
-    if first_read(context, "ephemeralContainers").is_some() && is_native {
-        missing_subresource(context, resources, &["pods"], "ephemeralcontainers", "`kubectl debug` adds containers");
-    }
-    if first_read(context, "replicas").is_some() {
-        missing_subresource(context, resources, &["deployments", "statefulsets", "replicasets"], "scale", SCALING);
-    }
-    let is_create_only = !resources.rules.is_empty()
-        && resources
-            .rules
-            .iter()
-            .all(|rule| rule.operations.texts().eq(["CREATE"]) && !rule.resources.texts().any(|it| it.contains('/')));
-    let matched = Matched::by_resources(context, resources);
-    let is_mutable =
-        matched.kinds.iter().any(|kind| kind.name != "Pod" && kind.name != "Job" && kind.operations.len() > 1);
-    let reads_content = context
-        .reads
-        .iter()
-        .any(|read| matches!(read.name.as_str(), "spec" | "labels" | "annotations" | "data" | "rules"));
-    if is_create_only && is_mutable && reads_content {
-        context
-            .report(
-                resources.rules[0].operations.span,
-                "only CREATE is checked, so an object can be created in order and changed afterwards",
-            )
-            .severity(Severity::Advice)
-            .help("add UPDATE");
-    }
-}
-
-fn unchecked_scale_in_rules(context: &mut Context) {
-    let rules = context.kyverno_rules();
-    let is_scale = |kind: &KindSelector| kind.kind.as_str() == "Scale" || kind.subresource.matches("scale");
-    if rules.iter().any(|rule| !rule.matches.node.is_fully_known() || rule.matches.kinds().any(|it| is_scale(it))) {
-        return;
-    }
-    for rule in rules {
-        let Some(validate) = rule.validate() else { continue };
-        let is_checked =
-            |read: &Read| read.name == "replicas" && validate.node.span.contains(read.span(context.file()));
-        let scalable =
-            rule.matches.kinds().find(|it| matches!(it.kind.as_str(), "Deployment" | "StatefulSet" | "ReplicaSet"));
-        if let Some(kind) =
-            scalable.filter(|_| context.reads.iter().any(|read| read.found.is_some() && is_checked(read)))
-        {
-            let scale = format!("{}/scale", kind.kind.as_str());
-            context
-                .report(kind.span, format!("{SCALING} through `{scale}`, which no rule of this policy matches"))
-                .severity(Severity::Advice)
-                .help(format!("match `{scale}` too"));
-        }
-    }
-}
-
-fn missing_subresource(
-    context: &mut Context,
-    resources: &MatchResources,
-    parents: &[&str],
-    subresource: &str,
-    way: &str,
-) {
-    let listed = || resources.rules.iter().flat_map(|rule| rule.resources.iter());
-    let is_covered = |parent: &str| {
-        listed().any(|it| {
-            [format!("{parent}/{subresource}"), format!("{parent}/*"), format!("*/{subresource}"), "*/*".into()]
-                .contains(&it.to_string())
-        })
-    };
-    if let Some(parent) = listed().find(|it| parents.contains(&it.as_str()) && !is_covered(it)) {
-        context
-            .report(
-                parent.span,
-                format!("{way} through `{}/{subresource}`, which this policy does not match", parent.value),
-            )
-            .help(format!("add `{}/{subresource}`, with UPDATE", parent.value));
     }
 }

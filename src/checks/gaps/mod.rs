@@ -6,3 +6,4 @@ pub mod images;
 pub mod mutation;
 pub mod plans;
 pub mod requesters;
+pub mod requests;

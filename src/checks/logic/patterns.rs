@@ -72,13 +72,15 @@ fn walk(context: &mut Context, node: &Node, parent: Option<Key>) {
 fn negation(context: &mut Context, entry: &Entry) {
     let is_customary = matches!(entry.value.as_str(), Some("null" | "nil" | "" | "*" | "?*" | "*?"))
         || matches!(entry.value.value, Value::Null | Value::Unknown);
+    // An empty value is often only there because the key needs one.
+    let is_placeholder = entry.value.as_int() == Some(0);
     if !is_customary {
         context
             .report(
                 entry.key.span.to(entry.value.span),
                 "`X(…)` forbids the field whatever its value is: the value written here is never read",
             )
-            .severity(Severity::Warning)
+            .severity(if is_placeholder { Severity::Advice } else { Severity::Warning })
             .help("to forbid one value, write `=(field): \"!value\"`");
     }
 }

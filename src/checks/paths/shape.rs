@@ -144,9 +144,13 @@ impl<'a> Shape<'a> {
                 Part::List(_) => return None,
                 Part::Typed(schema) => match (schema.kind(), schema.field(name)) {
                     (Type::Map(values), _) => (Shape::of(values), name != "storage"),
-                    (_, Some(field)) => {
-                        (Shape::of(field.schema), !field.required && !field.defaulted && !ALWAYS_THERE.contains(&name))
-                    }
+                    (_, Some(field)) => (
+                        Shape::of(field.schema),
+                        !field.required
+                            && !field.defaulted
+                            && !schema.always_has(field)
+                            && !ALWAYS_THERE.contains(&name),
+                    ),
                     _ => (Shape::of(schema.child(name)?), false),
                 },
             };

@@ -37,7 +37,7 @@ pub struct ReportArguments<F: ReportFormat = Format> {
     /// How to print the findings
     #[arg(long, value_enum, default_value = "human")]
     pub format: F,
-    /// Also write a report to a file, such as sarif=admitlint.sarif (repeatable)
+    /// Also write a file in one of the formats of --format (repeatable)
     #[arg(long, value_name = "FORMAT=FILE", value_parser = ReportFile::<F>::parse)]
     output: Vec<ReportFile<F>>,
 }
@@ -53,7 +53,7 @@ impl<F: ReportFormat> ReportFile<F> {
         let (format, path) = text
             .split_once('=')
             .filter(|(_, path)| !path.is_empty())
-            .ok_or("expected a format and a file, such as sarif=admitlint.sarif")?;
+            .ok_or("expected a format and a file, as FORMAT=FILE")?;
         let format = F::from_str(format, true).map_err(|_| format!("`{format}` is not a value of --format"))?;
         Ok(ReportFile { format, path: path.into() })
     }

@@ -61,7 +61,8 @@ impl<'a> Job<'a> {
             || !template.spec.is_fully_known()
             || self.document.meta.name.as_str().is_none()
         {
-            let reason = "a template or a kustomization decides a part of it or of its ConstraintTemplate: convert what that renders to";
+            let reason =
+                "a template or a kustomization decides a part of it or of its ConstraintTemplate: pass `--render`";
             return Err(Decline::new(reason).at(Span::EMPTY));
         }
         let matching = constraint.spec.get("match");

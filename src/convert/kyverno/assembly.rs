@@ -81,7 +81,7 @@ impl<'a> Job<'a> {
         let is_vap = self.dialect == Dialect::Vap;
         if !policy.spec.is_fully_known() || policy.autogen.is_unknown() || self.document.meta.name.as_str().is_none() {
             return declined(
-                "a template or a kustomization decides a part of its policy: convert what that renders to",
+                "a template or a kustomization decides a part of its policy: pass `--render`",
                 Span::EMPTY,
             );
         } else if policy.stops_at_first_rule.or_default(false) != Some(false) && policy.rules.len() > 1 {
@@ -172,6 +172,7 @@ impl<'a> Assembly<'a> {
                 kinds.map(|kind| KindSelector::parse(kind)).collect(),
             )
         }));
+        let names_namespaces = self.rule.matches.filters.iter().any(|filter| !filter.namespaces.is_unset());
         let (mut runs, mut is_any_skipped) = (Vec::<Run>::new(), false);
         for (index, (rule, selected, kinds)) in variants.iter().enumerate() {
             for lane in kinds.iter().flat_map(|kind| Lane::all_of(kind, self.job.project, keeps_version)) {
@@ -185,7 +186,7 @@ impl<'a> Assembly<'a> {
                     continue;
                 }
                 let skipped = lane.narrow(skipped);
-                if skipped == Scope::Everything {
+                if skipped == Scope::Everything || names_namespaces && skipped.covers(&selected).is_yes() {
                     is_any_skipped = true;
                     continue;
                 } else if let Some(earlier) = runs.iter().find(|run| run.lane == lane) {
@@ -213,7 +214,7 @@ impl<'a> Assembly<'a> {
             }
         }
         if runs.is_empty() && is_any_skipped {
-            return Err(Decline::new("Kyverno's install keeps its kinds from it, so it has no effect at admission")
+            return Err(Decline::new("Kyverno's install skips all that it matches, so it has no effect at admission")
                 .at(self.rule.matches.key_span));
         }
         runs.retain(|run| !run.objection.rejects.is(false));

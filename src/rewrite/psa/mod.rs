@@ -97,8 +97,9 @@ pub fn convert(
     }
     let Some(cluster) = first_cluster else { return Ok(Labelling::default()) };
     resources.iter().for_each(|resource| namespaces.declare(&resource.root));
+    let unnamed = std::mem::take(&mut namespaces.unnamed);
     let plan = plan::plan(&policies, namespaces, wanted, cluster.kubernetes());
-    let mut labelling = report::report(&policies, &plan, &cluster);
+    let mut labelling = report::report(&policies, &plan, &cluster, &unnamed);
     labelling.rewrites.extend(refused);
     Ok(labelling)
 }

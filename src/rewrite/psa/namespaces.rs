@@ -10,13 +10,15 @@ use crate::model::pod_security::{LABEL_PREFIX, MODES};
 use crate::model::{Document, Family};
 use crate::project::{Manifest, View};
 use crate::scope::Entries;
-use crate::source::{Text, is_test_material};
+use crate::source::{Location, Text, is_test_material};
 use crate::yaml::Node;
 
 #[derive(Default)]
 pub struct Namespaces {
     /// A repository may declare one several times.
     pub declared: BTreeMap<Text, Vec<Node>>,
+    /// Those whose names a template or a kustomization decides.
+    pub unnamed: Vec<Location>,
     /// The settings of the admission plugin.
     pub plugin: Option<PodSecurityConfiguration>,
 }
@@ -51,7 +53,9 @@ impl Namespaces {
             names.flat_map(move |(name, _)| project.definitions(&family, name)).filter(counts)
         };
         let plugin = all(Family::AdmissionConfiguration).find_map(|it| PodSecurityConfiguration::of(&it.object));
-        let mut namespaces = Namespaces { plugin, ..Namespaces::default() };
+        let unnamed = project.unnamed_definitions(&Family::Namespace).into_iter().filter(counts);
+        let unnamed = unnamed.map(|it| it.locate(it.root().key_span("kind"))).collect();
+        let mut namespaces = Namespaces { plugin, unnamed, ..Namespaces::default() };
         all(Family::Namespace).for_each(|document| namespaces.declare(&as_written(document)));
         namespaces
     }
@@ -65,6 +69,7 @@ impl Namespaces {
     pub fn join(&mut self, other: Namespaces) {
         other.declared.values().flatten().for_each(|object| self.declare(object));
         self.plugin = self.plugin.take().or(other.plugin);
+        self.unnamed.extend(other.unnamed);
     }
 
     pub fn get(&self, name: &str) -> Namespace {

@@ -15,7 +15,7 @@ use crate::model::Document;
 use crate::project::Manifest;
 use crate::rewrite::{Rewrite, remainder};
 use crate::source::words::{and_list, code, count};
-use crate::source::{Finding, Severity, SourceFile};
+use crate::source::{Finding, Location, Severity, SourceFile};
 use crate::witness::{self, Extras, Generated, Side};
 use crate::yaml::to_yaml;
 
@@ -27,7 +27,7 @@ What is lost:
   - A change to an image checks the whole Pod again, even one that was in violation before.
   - Whoever may label a namespace may lift its level.";
 
-pub fn report(policies: &[Studied], plan: &Plan, cluster: &Cluster) -> Labelling {
+pub fn report(policies: &[Studied], plan: &Plan, cluster: &Cluster, unnamed: &[Location]) -> Labelling {
     let labelled = plan.sites.iter().filter(|site| site.labels.iter().any(Option::is_some));
     let namespace = |site: &Site| Rewrite {
         name: format!("namespace-{}", site.namespace.name),
@@ -61,6 +61,16 @@ pub fn report(policies: &[Studied], plan: &Plan, cluster: &Cluster) -> Labelling
         }
         rewrites.push(rewrite);
     }
+    let unlabelled = |place: &Location| {
+        let message =
+            "this Namespace gets no labels, because a template or a kustomization decides its name".to_owned();
+        let help =
+            Some("give the Namespaces as they are deployed with --resources, or name each with --namespace".to_owned());
+        Finding { help, ..Finding::new("note", Severity::Warning, place.clone(), message) }
+    };
+    let remarks: Vec<Finding> = unnamed.iter().filter(|_| has_labels).map(unlabelled).collect();
+    let also = if remarks.is_empty() { "" } else { " and each Namespace that a warning names has them too" };
+    rewrites.extend((!remarks.is_empty()).then(|| Rewrite { remarks, ..Rewrite::default() }));
     let mut summary = Vec::new();
     summary.extend((pods > 0).then(|| {
         let pods = count(pods, "Pod");
@@ -68,7 +78,7 @@ pub fn report(policies: &[Studied], plan: &Plan, cluster: &Cluster) -> Labelling
             "They were run on {pods}, templates included. The labels object wherever they do, unless a note says otherwise."
         )
     }));
-    summary.extend(section("Once the labels are in place, these can be deleted:", deletable));
+    summary.extend(section(&format!("Once the labels are in place{also}, these can be deleted:"), deletable));
     summary.extend(escalations(plan).into_iter().chain(additions(plan, cluster)));
     let exempted = "\n  - The admission plugin's configuration exempts some users or runtime classes from every level.";
     summary.extend(has_labels.then(|| [LOST, if plan.has_exemptions { exempted } else { "" }].concat()));
