@@ -30,7 +30,7 @@ fn in_memory(project: &Project) -> MemoryFiles<'static> {
 
 /// A project's `resources.yaml` is passed as `--resources`.
 fn check(files: &dyn Files, path: &Path) -> Report {
-    let given = Resource::read_all(files, &[Path::new(ROOT).join("resources.yaml")]).ok();
+    let given = Resource::read_all(files, &[Path::new(ROOT).join("resources.yaml")], &options()).ok();
     let resources = given.map(|all| all.into_iter().map(|it| (it.locate(it.root.span), it.root)).collect());
     analysis::check(files, &[path.to_owned()], &Options { resources, ..options() }).unwrap()
 }
