@@ -1,26 +1,30 @@
 //! Puts a rule's matching, exceptions, action and check together into a draft.
 
+mod exceptions;
+mod existing;
+mod runs;
+
 use std::cell::{Cell, RefCell};
 
-use super::body::Objection;
+use self::exceptions::condition_name;
+use self::existing::of_old;
+use self::runs::Run;
 use super::pod_security::{self, Waiver};
 use super::request::pods;
 use super::{POD_KEY, Translator, Variable, written_cel};
-use crate::convert::cel::{Cel, Holds, Loop, Op, Step, camel_case, refuel};
+use crate::convert::cel::{Cel, Holds, Op, Step, refuel};
 use crate::convert::draft::{Binding, Draft, Exception, Params, Validation};
 use crate::convert::filters::object_in;
 use crate::convert::lanes::{Lane, by_lane, pod_in, resource_rules, subject};
 use crate::convert::matching::{formula, selectors, take_selector};
 use crate::convert::{Decline, Dialect, Job, Part, Translated};
-use crate::kube::{Operation, POD_CONTROLLERS};
-use crate::model::kyverno::{self, Body, Check, KindSelector, Policy, Rule, Side, Validate};
+use crate::kube::Operation;
+use crate::model::kyverno::{Body, Check, Policy, Rule, Validate};
 use crate::model::resources::FailurePolicy;
-use crate::model::{Document, Family, Object};
 use crate::project::Engine;
-use crate::scope::{Attribute, Bag, Scope, Test};
+use crate::scope::{Attribute, Scope};
 use crate::source::words::{and_list, code};
 use crate::source::{Span, Text};
-use crate::yaml::Node;
 
 /// One rule on its way to CEL.
 struct Assembly<'a> {
@@ -31,36 +35,6 @@ struct Assembly<'a> {
     /// The rule under [`POD_KEY`], if autogen copies it.
     moved: Option<Rule>,
     params: RefCell<Option<Params>>,
-}
-
-/// The rule, or one of its copies, in one lane.
-#[derive(Clone)]
-struct Run<'a> {
-    lane: Lane<'a>,
-    /// As exceptions name it.
-    rule: Text,
-    selected: Scope,
-    is_moved: bool,
-    objection: Objection,
-    /// Where its preconditions end in an error, which no exception excuses.
-    errs_first: Cel,
-    reads_operation: bool,
-    /// The requests that the install keeps from it.
-    skipped: Scope,
-}
-
-impl Run<'_> {
-    /// Whether the rule comes out the same in another lane.
-    fn serves(&self, other: &Lane, is_moved: bool) -> bool {
-        let own = &self.lane;
-        let writes = |lane: &Lane| matches!(lane.operation, Operation::Create | Operation::Update);
-        let is_same_object = (&own.kind, own.schema, own.namespaced) == (&other.kind, other.schema, other.namespaced);
-        match own.operation == other.operation {
-            _ if self.is_moved != is_moved => false,
-            true if is_moved => true,
-            _ => (is_moved || is_same_object) && writes(own) && writes(other) && !self.reads_operation,
-        }
-    }
 }
 
 impl<'a> Job<'a> {
@@ -126,99 +100,6 @@ impl<'a> Assembly<'a> {
     fn check_of(&self, is_moved: bool) -> (&Rule, &Check) {
         let rule = self.moved.as_ref().filter(|_| is_moved).unwrap_or(self.rule);
         (rule, rule.validate().map_or(&self.validate.check, |validate| &validate.check))
-    }
-
-    fn translate(&self, lane: &Lane<'a>, is_moved: bool) -> Translated<(Objection, Cel, bool)> {
-        let (translator, (rule, check)) = (self.translator(lane, is_moved), self.check_of(is_moved));
-        let tested = translator.conditions(&rule.preconditions)?;
-        let key = Check::KEYS.into_iter().find(|key| self.validate.node.entry(key).is_some()).unwrap_or_default();
-        let body = match check {
-            // Its validations are added as they are written.
-            Check::Cel(..) => Objection { fails: true.into(), rejects: true.into() },
-            _ if tested.holds.is(false) => Objection { fails: false.into(), rejects: false.into() },
-            _ => translator
-                .check(check, &translator.object(), 0)
-                .map_err(|it| it.at(self.validate.node.key_span(key)))?,
-        };
-        self.params.replace(translator.params.take());
-        let fails = tested.holds.and(&body.fails);
-        let (rejects, errs_first) = match self.policy.failure_policy.is_default(FailurePolicy::Fail).is_yes() {
-            true => (tested.errs.or(&tested.holds.and(&body.rejects)), tested.errs),
-            false => (fails.clone(), false.into()),
-        };
-        Ok((Objection { fails, rejects }, errs_first, translator.reads_operation.get()))
-    }
-
-    /// The lanes in which the rule can fail.
-    fn runs(&self, skipped: &Scope) -> Translated<Vec<Run<'a>>> {
-        let keeps_version =
-            self.rule.node.any(&mut |node| node.as_str().is_some_and(|text| text.contains("apiVersion")));
-        let name = |name: Option<&str>| Text::from(name.unwrap_or_default());
-        let mut variants = vec![(
-            name(self.rule.name.as_str()),
-            self.rule.selected(),
-            self.rule.matches.kinds().map(|it| it.value.clone()).collect::<Vec<_>>(),
-        )];
-        if self.rule.matches.filters.iter().any(|filter| filter.kinds.is_empty())
-            && self.rule.matches.form != kyverno::Form::All
-        {
-            return Err(Decline::new("it has a filter without kinds").at(self.rule.matches.key_span));
-        }
-        variants.extend(self.policy.autogen.copies(self.rule).iter().map(|copy| {
-            let kinds = copy.kinds.iter().filter(|kind| POD_CONTROLLERS.contains(&kind.as_str()));
-            (
-                name(copy.name.as_deref()),
-                copy.selected(self.rule),
-                kinds.map(|kind| KindSelector::parse(kind)).collect(),
-            )
-        }));
-        let names_namespaces = self.rule.matches.filters.iter().any(|filter| !filter.namespaces.is_unset());
-        let (mut runs, mut is_any_skipped) = (Vec::<Run>::new(), false);
-        for (index, (rule, selected, kinds)) in variants.iter().enumerate() {
-            for lane in kinds.iter().flat_map(|kind| Lane::all_of(kind, self.job.project, keeps_version)) {
-                let is_moved = index > 0
-                    || self.moved.is_some()
-                        && lane.kind == "Pod"
-                        && lane.subresource != "exec"
-                        && lane.schema.field("spec").is_some();
-                let selected = lane.narrow(selected);
-                if selected == Scope::Nothing {
-                    continue;
-                }
-                let skipped = lane.narrow(skipped);
-                if skipped == Scope::Everything || names_namespaces && skipped.covers(&selected).is_yes() {
-                    is_any_skipped = true;
-                    continue;
-                } else if let Some(earlier) = runs.iter().find(|run| run.lane == lane) {
-                    if earlier.is_moved == is_moved {
-                        continue;
-                    }
-                    return Err(Decline::new(format!("both it and its autogen copy apply to a {}", lane.kind))
-                        .at(self.rule.matches.key_span));
-                }
-                let (objection, errs_first, reads_operation) = match runs.iter().find(|run| run.serves(&lane, is_moved))
-                {
-                    Some(alike) => (alike.objection.clone(), alike.errs_first.clone(), alike.reads_operation),
-                    None => self.translate(&lane, is_moved)?,
-                };
-                runs.push(Run {
-                    lane,
-                    rule: rule.clone(),
-                    selected,
-                    is_moved,
-                    objection,
-                    errs_first,
-                    reads_operation,
-                    skipped,
-                });
-            }
-        }
-        if runs.is_empty() && is_any_skipped {
-            return Err(Decline::new("Kyverno's install skips all that it matches, so it has no effect at admission")
-                .at(self.rule.matches.key_span));
-        }
-        runs.retain(|run| !run.objection.rejects.is(false));
-        Ok(runs)
     }
 
     fn drafts(&self) -> Translated<Vec<Draft>> {
@@ -357,131 +238,6 @@ impl<'a> Assembly<'a> {
         lists.find(|list| !list.is_empty()).map_or(self.rule.matches.key_span, |list| list.span)
     }
 
-    /// Its `podSecurity` entries, if it excuses only those.
-    fn waived_by(&self, exception: &'a Document) -> Option<&'a [Node]> {
-        match (&exception.object, &self.validate.check) {
-            (Object::Exception(it), Check::PodSecurity(_)) if !it.pod_security.is_empty() => Some(&it.pod_security),
-            _ => None,
-        }
-    }
-
-    /// Each exception to the rule, with the requests that it excuses.
-    fn exceptions(&self, runs: &[Run<'a>]) -> Translated<Vec<(&'a Document, Cel)>> {
-        let Job { document, project, .. } = self.job;
-        let name = document.written_name();
-        let namespace = self.policy.namespaced.is_yes().then(|| document.meta.namespace.as_str().unwrap_or("default"));
-        let unreadable = |exception: &Document, reason: &str| {
-            Decline::new(format!("of its exception `{}`: {reason}", exception.written_name()))
-        };
-        if let Some(unsure) = project.possible_references(&Family::KyvernoPolicy, name).first() {
-            return Err(unreadable(unsure, "a template decides which policy it is for"));
-        }
-        let mut tested = Vec::new();
-        for source in self.job.companions() {
-            let Object::Exception(exception) = &source.object else { continue };
-            let entries = || exception.entries.iter().filter(|entry| entry.policy_name() == Some((namespace, name)));
-            let is_for = |run: &Run| entries().any(|entry| !entry.names_rule(&run.rule).is_no());
-            if !runs.iter().any(is_for) {
-                continue;
-            } else if !exception.spec.is_fully_known() {
-                return Err(unreadable(source, "a template or a kustomization decides a part of it"));
-            }
-            let in_lane = |run: &Run<'a>| {
-                let matched = if is_for(run) {
-                    run.lane.formula(&run.lane.narrow(&exception.matches.scope(Side::Exception)))?
-                } else {
-                    false.into()
-                };
-                let translator = self.translator(&run.lane, false);
-                let conditions =
-                    if matched.is(false) { None } else { Some(translator.conditions(&exception.conditions)?) };
-                Ok(conditions
-                    .map_or([false.into(), false.into()], |it| [matched.and(&it.holds), matched.and(&it.errs)]))
-            };
-            tested.push((
-                source,
-                runs.iter()
-                    .map(in_lane)
-                    .collect::<Translated<Vec<[Cel; 2]>>>()
-                    .map_err(|it| unreadable(source, &it.reason))?,
-            ));
-        }
-        // Through 1.17, an error in one exception voids them all.
-        let is_strict = self.job.config.targets.kyverno.is_some_and(|version| version.minor >= 18);
-        let is_void = |index: usize| {
-            if is_strict { false.into() } else { Cel::one_of(tested.iter().map(|(_, lanes)| lanes[index][1].clone())) }
-        };
-        let lanes: Vec<Lane> = runs.iter().map(|run| run.lane.clone()).collect();
-        let excused = tested.iter().map(|(source, own)| {
-            let stands: Vec<Cel> =
-                own.iter().enumerate().map(|(index, [holds, _])| !holds.and(&!is_void(index))).collect();
-            (*source, !by_lane(&lanes, &stands))
-        });
-        Ok(excused.filter(|(_, excuses)| !excuses.is(false)).collect())
-    }
-
-    /// The updates that Kyverno lets by if the old object, taken as a new one, fails too.
-    fn may_exist(&self, runs: &[Run<'a>], lanes: &[Lane]) -> Translated<Option<Cel>> {
-        let creation = |run: &Run| creation(run, runs);
-        if !self.rule.allows_existing_violations(self.policy) || runs.iter().all(|run| creation(run).is_none()) {
-            return Ok(None);
-        }
-        // Its namespace and name are those of the new one, and it is matched for a requester that no rule names.
-        let was_matched = |run: &Run<'a>| {
-            let Some(created) = creation(run) else { return Ok(Cel::from(run.lane.operation != Operation::Update)) };
-            let anonymous = created.selected.replace(&|test| match test {
-                Test::Is(Attribute::User, _) | Test::Has(Bag::Groups | Bag::Roles | Bag::ClusterRoles, ..) => {
-                    Some(Scope::Nothing)
-                }
-                _ => None,
-            });
-            let known = run.lane.formula(&run.selected)?;
-            Ok(of_old(&run.lane.formula(&anonymous)?).assuming(&[known]))
-        };
-        let was_matched = by_lane(lanes, &runs.iter().map(was_matched).collect::<Translated<Vec<_>>>()?);
-        Ok(Some(Cel::path("request.operation").equals("UPDATE").and(&was_matched)))
-    }
-
-    fn with_existing_violations(&self, runs: &[Run<'a>], lanes: &[Lane], passes: Cel) -> Translated<Cel> {
-        let Some(may_exist) = self.may_exist(runs, lanes)? else { return Ok(passes) };
-        let (creation, [pod, _]) = (|run: &Run| creation(run, runs), pods());
-        let is_update = Cel::path("request.operation").equals("UPDATE");
-        let each = |part: &dyn Fn(&Run) -> Cel| !by_lane(lanes, &runs.iter().map(|run| !part(run)).collect::<Vec<_>>());
-        let fails = each(&|run| run.objection.fails.clone());
-        if runs.iter().any(|run| creation(run).is_some_and(|created| created.objection.fails != run.objection.fails)) {
-            let failed = each(&|run| of_old(&creation(run).unwrap_or(run).objection.fails));
-            return Ok(passes.or(&Cel::all([may_exist, fails, failed])));
-        }
-        if !fails.contains(&subject()) && !fails.contains(&pod) {
-            return Ok(passes.or(&Cel::all([may_exist, fails])));
-        }
-        // The check is written once, and run on both objects.
-        let current = if lanes.iter().any(|lane| lane.operation == Operation::Delete) {
-            subject()
-        } else {
-            Cel::global("object")
-        };
-        let objects = is_update
-            .choose(Cel::list(["object", "oldObject"].map(Cel::global)), Cel::list([current]))
-            .named("objects");
-        let verdicts = match fails.contains(&subject()) {
-            true => objects
-                .each(Loop::Map, |it| fails.substitute(&pod, &pod_in(it, lanes, None)).substitute(&subject(), it)),
-            false => objects
-                .each(Loop::Map, |it| pod_in(it, lanes, None))
-                .named("pods")
-                .each(Loop::Map, |it| fails.substitute(&pod, it)),
-        };
-        let verdicts = verdicts.named(&if self.policy.rules.len() > 1 {
-            camel_case(&format!("{} fails", runs[0].rule))
-        } else {
-            "fails".to_owned()
-        });
-        let [new, old] = [0, 1].map(|index| verdicts.field(index, Step { is_index: true, ..Step::REQUIRED }));
-        let is_sound = !each(&|run| run.objection.rejects.and(&!&run.objection.fails));
-        Ok((!&new).and(&is_sound).or(&Cel::all([may_exist, old, if is_sound.is(true) { true.into() } else { new }])))
-    }
-
     fn message(&self, runs: &[Run<'a>], notes: &mut Vec<String>) -> Option<Cel> {
         let run = runs.iter().min_by_key(|run| run.lane.operation != Operation::Create)?;
         let (translator, (rule, check)) = (self.translator(&run.lane, run.is_moved), self.check_of(run.is_moved));
@@ -522,25 +278,4 @@ impl<'a> Assembly<'a> {
         let places = [(&resource, ["pod", "podSpec"]), (&old, ["oldPod", "oldPodSpec"])];
         pods().into_iter().zip(places).fold(cel.clone(), with_pod).substitute(&subject(), &resource)
     }
-}
-
-/// For an update, the run that would have created its old object.
-fn creation<'r, 'a>(run: &Run, runs: &'r [Run<'a>]) -> Option<&'r Run<'a>> {
-    let is_its_creation = |it: &&Run| {
-        (&it.lane.group, &it.lane.kind, it.lane.operation) == (&run.lane.group, &run.lane.kind, Operation::Create)
-            && it.lane.subresource.is_empty()
-    };
-    runs.iter().find(is_its_creation).filter(|_| run.lane.operation == Operation::Update)
-}
-
-fn of_old(cel: &Cel) -> Cel {
-    let [pod, old_pod] = pods();
-    cel.substitute(&subject(), &Cel::global("oldObject")).substitute(&pod, &old_pod)
-}
-
-/// The name of a match condition is a qualified name, and unique in its policy.
-fn condition_name(exception: &Document, taken: &[(Text, Cel)]) -> Text {
-    let name = format!("except-{}", exception.written_name());
-    let name = name[..name.floor_char_boundary(58)].trim_end_matches(['-', '.']);
-    if taken.iter().any(|(other, _)| other == name) { format!("{name}-{}", taken.len()).into() } else { name.into() }
 }
