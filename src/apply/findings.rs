@@ -9,6 +9,7 @@ use super::secrets::Secrets;
 use crate::analysis::Report;
 use crate::checks::assign_fingerprints;
 use crate::eval::{Outcome, Verdict};
+use crate::source::words::{on_one_line, rule_name};
 use crate::source::{Finding, Location, Severity, Span, Text};
 
 /// What a policy report says of a resource.
@@ -75,11 +76,7 @@ impl Evaluation {
     ) {
         if let Some((severity, message)) = wording(&verdict, id, allows_unevaluated) {
             let Verdict { policy, rule, finish, .. } = &verdict;
-            let name = if rule.is_empty() {
-                policy.written_name().to_owned()
-            } else {
-                format!("{}/{rule}", policy.written_name())
-            };
+            let name = rule_name(policy.written_name(), rule);
             let mut finding = Finding::new(name, severity, locate(finish.at), message);
             finding.label = (!finish.field.is_empty()).then(|| format!("at {}", finish.field));
             let cause = finish.cause.clone().unwrap_or_else(|| policy.locate(policy.name_span()));
@@ -125,7 +122,7 @@ impl Evaluation {
 
 fn wording(verdict: &Verdict, id: &str, allows_unevaluated: bool) -> Option<(Severity, String)> {
     let message = || {
-        let words = verdict.finish.message.split_whitespace().collect::<Vec<_>>().join(" ");
+        let words = on_one_line(&verdict.finish.message);
         if words.is_empty() { "it does not meet the rule".to_owned() } else { words }
     };
     Some(match (verdict.finish.outcome, verdict.blocking) {

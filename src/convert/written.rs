@@ -7,6 +7,7 @@ use crate::lang::cel::names::{self, COMPREHENSIONS, KYVERNO_NAMES};
 use crate::lang::cel::{Expr, ExprKind};
 use crate::model::Document;
 use crate::model::expression::{self, Expression, Named};
+use crate::source::words::on_one_line;
 use crate::source::{Span, Text};
 use crate::yaml::OffsetMap;
 
@@ -72,7 +73,7 @@ impl Written<'_> {
 
     pub fn validation(&self, validation: &expression::Validation) -> Translated<Validation> {
         let plain = validation.node.get("message").as_str().unwrap_or_default();
-        let plain = Some(plain.split_whitespace().collect::<Vec<_>>().join(" ")).filter(|text| !text.is_empty());
+        let plain = Some(on_one_line(plain)).filter(|text| !text.is_empty());
         let computed =
             Some(&validation.message_expression).filter(|it| it.node.as_str().is_some_and(|it| !it.is_empty()));
         let computed = computed.map(|message| self.expression(message)).transpose()?;

@@ -18,6 +18,7 @@ use crate::model::kyverno::{Action, Body, Enforcement, ExceptionEntry, Policy, R
 use crate::model::{Document, Object};
 use crate::project::exemption;
 use crate::scope::{Attribute, Request, Scope, Truth};
+use crate::source::words::rule_name;
 use crate::source::{Location, Text};
 use crate::yaml::Node;
 
@@ -192,13 +193,13 @@ pub(super) fn candidates(set: &PolicySet) -> Vec<Candidate<'_>> {
 impl<'a> Candidate<'a> {
     /// `POLICY/RULE`.
     pub fn name(&self) -> String {
-        joined(&self.policy_name, self.rule)
+        rule_name(&self.policy_name, self.rule)
     }
 
     /// As an exception names it. A Policy that names no namespace is wherever its results are.
     pub fn policy_name_in(&self, namespace: &str) -> String {
         let is_unplaced = self.home.is_none() && self.policy.header.kind == "Policy";
-        if is_unplaced { joined(namespace, &self.policy_name) } else { self.policy_name.clone() }
+        if is_unplaced { format!("{namespace}/{}", self.policy_name) } else { self.policy_name.clone() }
     }
 
     /// Tells it from its copies for other environments, before and after an edit.
@@ -209,7 +210,9 @@ impl<'a> Candidate<'a> {
     /// Whether a glob for `POLICY` or `POLICY/RULE` means it.
     pub fn answers_to(&self, pattern: &str) -> bool {
         let (glob, short) = (Glob::new(pattern), self.policy.written_name());
-        [short, &self.policy_name].iter().any(|policy| glob.matches(policy) || glob.matches(&joined(policy, self.rule)))
+        [short, &self.policy_name]
+            .iter()
+            .any(|policy| glob.matches(policy) || glob.matches(&rule_name(policy, self.rule)))
     }
 
     pub fn location(&self) -> Location {
@@ -276,8 +279,4 @@ impl<'a> Candidate<'a> {
             .flat_map(|&document| rules.iter().filter_map(move |rule| exemption(document, rule)))
             .collect()
     }
-}
-
-pub(super) fn joined(policy: &str, rule: &str) -> String {
-    if rule.is_empty() { policy.to_owned() } else { format!("{policy}/{rule}") }
 }

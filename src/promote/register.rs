@@ -5,13 +5,14 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::candidates::{candidates, joined};
+use super::candidates::candidates;
 use super::evidence::{Evidence, Tally};
 use super::reports::Outcome;
 use crate::apply::PolicySet;
 use crate::checks::exceptions::{End, end_of, owner_of, reason_of};
 use crate::model::kyverno::{Exception, Filter, Form};
 use crate::model::{Document, Object};
+use crate::source::words::{on_one_line, rule_name};
 use crate::source::{Location, Text};
 use crate::yaml::Node;
 
@@ -47,10 +48,6 @@ pub struct Register {
     pub entries: Vec<Entry>,
     /// By all exceptions together.
     pub shares: Vec<Share>,
-}
-
-fn on_one_line(text: &str) -> String {
-    text.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
 /// A node's data, or its text where a template has a part in it.
@@ -90,7 +87,7 @@ fn describe_filter(document: &Document, filter: &Filter) -> String {
 fn describe(document: &Document, exception: &Exception) -> (Vec<String>, String) {
     let rules = exception.entries.iter().flat_map(|entry| {
         let policy = shown(document, entry.node.get("policyName"));
-        listed(document, entry.node.get("ruleNames")).into_iter().map(move |rule| joined(&policy, &rule))
+        listed(document, entry.node.get("ruleNames")).into_iter().map(move |rule| rule_name(&policy, &rule))
     });
     let filters: Vec<String> = exception.matches.filters.iter().map(|it| describe_filter(document, it)).collect();
     let mut exempts = match filters.join(if exception.matches.form == Form::All { " and " } else { "; " }) {

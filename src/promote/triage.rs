@@ -9,6 +9,7 @@ use super::evidence::{Observed, Results, Standing, Tally};
 use super::reports::Outcome;
 use super::workloads::Subject;
 use crate::source::Text;
+use crate::source::words::rule_name;
 
 /// A rule fails nearly everything from this share of at least so many workloads.
 const SUSPECT_PERCENT: usize = 90;
@@ -95,6 +96,6 @@ impl Triage {
 
     /// `POLICY/RULE`.
     pub fn name(&self) -> String {
-        super::candidates::joined(&self.policy, &self.rule)
+        rule_name(&self.policy, &self.rule)
     }
 }

@@ -75,6 +75,16 @@ pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{ending}")
 }
 
+/// With one space for each run of white space, and none at the ends.
+pub fn on_one_line(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// `policy/rule`, or `policy` for one that has no rules.
+pub fn rule_name(policy: &str, rule: &str) -> String {
+    if rule.is_empty() { policy.to_owned() } else { format!("{policy}/{rule}") }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use crate::model::Document;
+use crate::source::words::{on_one_line, rule_name};
 use crate::source::{Finding, Location, Related, Severity, Text};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -56,10 +57,6 @@ pub struct Report {
     pub suites: Vec<Suite>,
 }
 
-fn joined(policy: &str, rule: &str) -> String {
-    if rule.is_empty() { policy.to_owned() } else { format!("{policy}/{rule}") }
-}
-
 impl Case {
     pub(super) fn passed((policy, rule): (&str, &str), resource: impl Into<String>, location: Location) -> Case {
         let (policy, rule, resource) = (policy.into(), rule.into(), resource.into());
@@ -67,17 +64,18 @@ impl Case {
     }
 
     pub(super) fn ending(self, status: Status, message: impl AsRef<str>) -> Case {
-        Case { status, message: message.as_ref().split_whitespace().collect::<Vec<_>>().join(" "), ..self }
+        Case { status, message: on_one_line(message.as_ref()), ..self }
     }
 
     pub fn name(&self) -> String {
-        let rule = joined(&self.policy, &self.rule);
+        let rule = rule_name(&self.policy, &self.rule);
         if self.resource.is_empty() { rule } else { format!("{rule} on {}", self.resource) }
     }
 
     pub fn finding(&self) -> Finding {
         let message = format!("{}: {}", self.resource, self.message);
-        let finding = Finding::new(joined(&self.policy, &self.rule), Severity::Error, self.location.clone(), message);
+        let finding =
+            Finding::new(rule_name(&self.policy, &self.rule), Severity::Error, self.location.clone(), message);
         Finding { related: self.related.clone(), ..finding }
     }
 }
@@ -92,7 +90,7 @@ impl Tested {
     }
 
     pub fn name(&self) -> String {
-        joined(&self.policy, &self.rule)
+        rule_name(&self.policy, &self.rule)
     }
 }
 

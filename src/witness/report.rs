@@ -4,6 +4,7 @@ use std::fmt;
 
 use crate::eval::{Outcome, Requester, Verdict};
 use crate::kube::{Kind, Operation};
+use crate::source::words::{on_one_line, rule_name};
 use crate::source::{Location, Text};
 use crate::yaml::{Node, to_yaml};
 
@@ -147,16 +148,16 @@ impl Judgement {
 impl fmt::Display for Judgement {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         let Judgement { decision, policy, rule, .. } = self;
-        let message = self.message.split_whitespace().collect::<Vec<_>>().join(" ");
-        let slash = if rule.is_empty() { "" } else { "/" };
+        let message = on_one_line(&self.message);
+        let name = rule_name(policy, rule);
         let why = match decision {
             Decision::Admitted => return write!(formatter, "{decision}"),
-            Decision::Unknown => return write!(formatter, "{decision}: `{policy}{slash}{rule}` needs {message}"),
+            Decision::Unknown => return write!(formatter, "{decision}: `{name}` needs {message}"),
             _ if self.is_error => ", with an error: ",
             _ if message.is_empty() => "",
             _ => ": ",
         };
-        write!(formatter, "{decision} by `{policy}{slash}{rule}`{why}{message}")
+        write!(formatter, "{decision} by `{name}`{why}{message}")
     }
 }
 

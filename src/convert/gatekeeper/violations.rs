@@ -12,6 +12,7 @@ use crate::convert::{Decline, Translated};
 use crate::lang::rego::syntax::{self, Form};
 use crate::model::Document;
 use crate::model::gatekeeper::Rego;
+use crate::source::words::on_one_line;
 use crate::yaml::{Node, OffsetMap};
 
 /// One way to break a rule.
@@ -60,7 +61,7 @@ pub(super) fn translate(
         let resolved = |cel: &Cel| cel.substitute(&subject(), &Cel::global("object"));
         for (message, own) in passes {
             let message = match message.as_str() {
-                Some(text) => text.split_whitespace().collect::<Vec<_>>().join(" ").into(),
+                Some(text) => on_one_line(text).into(),
                 // The API server checks a message against each kind, and has to see that it is a string.
                 None if *message.op() == Op::Add => resolved(&message),
                 None => Cel::call("string", [resolved(&message)]),

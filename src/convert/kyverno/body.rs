@@ -13,6 +13,7 @@ use crate::lang::jmespath::whole;
 use crate::lang::pattern::Pattern;
 use crate::lang::resolve_references;
 use crate::model::kyverno::{Check, Condition, Conditions, Foreach};
+use crate::source::words::on_one_line;
 use crate::yaml::Node;
 
 /// Where a check fails, and where it fails or ends in an error.
@@ -170,7 +171,7 @@ impl<'a> Translator<'a> {
 
     /// On one line, as the API server wants it.
     fn line(&self, text: &str) -> Translated<Cel> {
-        let mut marked = self.with_marks(&text.split_whitespace().collect::<Vec<_>>().join(" "))?;
+        let mut marked = self.with_marks(&on_one_line(text))?;
         let mut parts = Vec::new();
         while let Some((before, value, after)) = self.first_mark(&marked) {
             // A message that can't be worked out would be lost whole.

@@ -7,6 +7,7 @@ use crate::convert::{Decline, Dialect, Translated};
 use crate::model::expression::{Expression, Named, Program};
 use crate::model::kyverno::Rule;
 use crate::source::Text;
+use crate::source::words::on_one_line;
 use crate::yaml::Node;
 
 /// What autogen replaces, and the variable that takes its place.
@@ -65,8 +66,7 @@ pub(super) fn carry_over(
     draft.validations.extend(program.validations.iter().map(|validation| {
         let written =
             [validation.node.get("message"), rule.node.at("validate.message")].into_iter().find_map(Node::as_str);
-        let written =
-            written.map(|text| text.split_whitespace().collect::<Vec<_>>().join(" ")).filter(|text| !text.is_empty());
+        let written = written.map(on_one_line).filter(|text| !text.is_empty());
         let computed =
             validation.message_expression.node.is_present().then(|| moved(&validation.message_expression, false));
         let fall_back = written.clone().filter(|_| computed.is_some()).map(|text| ("message", text.into()));

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use crate::checks::exceptions::End;
 use crate::output::Style;
 use crate::promote::{Counted, Entry, Mode, Readiness, Rollout, RuleReport, Share, Triage, Verdict};
-use crate::source::words::{and_list, code, count};
+use crate::source::words::{and_list, code, count, on_one_line};
 
 const MAX_MESSAGE_CHARACTERS: usize = 240;
 
@@ -51,7 +51,7 @@ fn triage_row(RuleReport { triage, verdict }: &RuleReport) -> Row {
     let mut places: Vec<_> = namespaces.iter().filter(|(_, tally)| tally.failing() > 0).collect();
     places.sort_by_key(|(_, tally)| Reverse(tally.failing()));
     let message = |Counted { name, workloads }: &Counted| {
-        let text = name.split_whitespace().collect::<Vec<_>>().join(" ");
+        let text = on_one_line(name);
         let more = if text.chars().count() > MAX_MESSAGE_CHARACTERS { "…" } else { "" };
         format!("{workloads} × \"{text:.MAX_MESSAGE_CHARACTERS$}{more}\"")
     };
