@@ -93,11 +93,7 @@ fn shapes_policies([old, new]: [&SourceFile; 2], after: &Snapshot, (base, head):
         let mut switched = earlier.iter().chain(&later).filter(|it| earlier.contains(it) != later.contains(it));
         let is_switched = switched.any(|it| base.kind(it).is_some() && head.kind(it).is_some() && holds_policy(it));
         let is_about_policies = holds_policy(folder) || later.iter().any(|it| holds_policy(it));
-        let rest = |root: &Node| {
-            ["resources", "images", "replicas", "apiVersion", "kind"]
-                .into_iter()
-                .fold(root.clone(), |it, key| it.without(key))
-        };
+        let rest = |root: &Node| root.without_all(&["resources", "images", "replicas", "apiVersion", "kind"]);
         return is_switched || is_about_policies && differ(&rest(&old), &rest(&new));
     }
     let manifest = after.projects.iter().flat_map(|it| &it.manifests).find(|it| it.path() == path);

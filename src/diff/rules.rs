@@ -67,10 +67,6 @@ impl Rule<'_> {
     }
 }
 
-fn without(node: &Node, keys: &[&str]) -> Node {
-    keys.iter().fold(node.clone(), |node, key| node.without(key))
-}
-
 fn digests<'n>(nodes: impl IntoIterator<Item = &'n Node>, document: &Document) -> u64 {
     nodes.into_iter().fold(0, |before, node| hash((before, digest(node, document))))
 }
@@ -142,7 +138,7 @@ impl<'s> Unit<'s> {
                     enforced: Scope::when(!configuration.mutating),
                     fails_closed: fails_closed(&webhook.failure_policy),
                     matching: digest(
-                        &without(&webhook.node, &["name", "clientConfig", "failurePolicy", "timeoutSeconds"]),
+                        &webhook.node.without_all(&["name", "clientConfig", "failurePolicy", "timeoutSeconds"]),
                         document,
                     ),
                     ..whole(Logic::Opaque("its backend decides"), digest(webhook.node.get("clientConfig"), document))
@@ -208,9 +204,10 @@ impl<'s> Unit<'s> {
             _ => rule.denying(&policy.enforcement).assuming(true),
         };
         let settings = ["failureAction", "failureActionOverrides", "allowExistingViolations"];
-        let mut body = without(&rule.node, &["name", "match", "exclude", "skipBackgroundRequests", "reportProperties"]);
+        let mut body =
+            rule.node.without_all(&["name", "match", "exclude", "skipBackgroundRequests", "reportProperties"]);
         if let Some(validate) = validate {
-            body = body.with("validate", without(&validate.node, &settings));
+            body = body.with("validate", validate.node.without_all(&settings));
         }
         let shared =
             [policy.spec.get("applyRules"), &conditions(policy.spec.at("webhookConfiguration.matchConditions"))];
@@ -271,7 +268,7 @@ impl<'s> Unit<'s> {
             "auditAnnotations",
         ];
         let body =
-            without(&policy.spec, &settings).with("matchConditions", conditions(policy.spec.get("matchConditions")));
+            policy.spec.without_all(&settings).with("matchConditions", conditions(policy.spec.get("matchConditions")));
         let of_bindings = |key| {
             let set = bindings.clone().filter(|(binding, _)| !binding.spec.get(key).is_absent());
             set.fold(0u64, |sum, (binding, document)| sum.wrapping_add(digest(binding.spec.get(key), document)))

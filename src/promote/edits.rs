@@ -125,7 +125,7 @@ fn twin_edit(holder: &Document, twin: Option<&Document>, names: &BTreeSet<Text>)
         );
     }
     let with_item = |spec: Node, keys: &[&str], item: Node| {
-        let items = keys.iter().fold(&spec, |node, key| node.get(key)).items().iter().cloned().chain([item]);
+        let items = spec.under(keys).items().iter().cloned().chain([item]);
         spec.with_at(keys, Node::list(items))
     };
     let listed = [

@@ -139,7 +139,7 @@ impl Case {
             match (from.pod, to.pod) {
                 _ if from.sent.name == to.sent.name => object.clone(),
                 (Some(source), Some(destination)) => {
-                    let pod = source.iter().fold(object, |node, key| node.get(key));
+                    let pod = object.under(source);
                     let metadata = pod.get("metadata").without("name").without("namespace");
                     let parts = [("metadata", metadata), ("spec", pod.get("spec").without("ephemeralContainers"))];
                     let pod = Node::map(parts.into_iter().filter(|(_, part)| !part.entries().is_empty()));

@@ -186,7 +186,7 @@ fn with_unique_names(list: &Node, key: &str) -> Node {
 
 /// Gives mounts their volumes, and a controller the selector and the restart policy that fit its template.
 fn with_sound_pod(object: &Node, keys: &[&str], kind: &str) -> Node {
-    let mut pod = keys.iter().fold(object, |node, key| node.get(key)).clone();
+    let mut pod = object.under(keys).clone();
     let spec = pod.get("spec");
     let mut volumes = spec.get("volumes").items().to_vec();
     let containers = CONTAINER_LISTS.iter().flat_map(|list| spec.get(list).items());
@@ -208,7 +208,7 @@ fn with_sound_pod(object: &Node, keys: &[&str], kind: &str) -> Node {
     }
     let is_flat = kind == "ReplicationController";
     let selector: &[&str] = if is_flat { &["spec", "selector"] } else { &["spec", "selector", "matchLabels"] };
-    let (chosen, labels) = (selector.iter().fold(object, |node, key| node.get(key)), pod.at("metadata.labels"));
+    let (chosen, labels) = (object.under(selector), pod.at("metadata.labels"));
     let chosen = match labels.entries().first() {
         _ if !chosen.entries().is_empty() => chosen.clone(),
         Some(first) => Node::map([(first.key.value.clone(), first.value.clone())]),

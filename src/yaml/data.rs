@@ -48,6 +48,10 @@ impl Node {
         }
     }
 
+    pub fn without_all(&self, keys: &[&str]) -> Node {
+        keys.iter().fold(self.clone(), |map, key| map.without(key))
+    }
+
     /// The same node with each item or value replaced.
     pub fn map_children(&self, mut change: impl FnMut(&Node) -> Node) -> Node {
         self.with_value(match &self.value {

@@ -131,7 +131,7 @@ pub fn insert(file: &SourceFile, map: &Node, path: &[&str], value: New) -> Optio
 
 /// Appends to the list at the end of a path, and creates it if need be.
 pub fn append(file: &SourceFile, map: &Node, path: &[&str], items: Vec<New>) -> Option<Edit> {
-    let list = path.iter().fold(map, |node, key| node.get(key));
+    let list = map.under(path);
     match list.value {
         Value::List(_) if list.is_complete() => extend(file, list, New::List(items)),
         _ => insert(file, map, path, New::List(items)),

@@ -69,6 +69,11 @@ impl Node {
         path.split('.').fold(self, Node::get)
     }
 
+    /// Follows keys, which may hold dots.
+    pub fn under(&self, keys: &[&str]) -> &Node {
+        keys.iter().fold(self, |node, key| node.get(key))
+    }
+
     /// The entry as written, conditional or not. Of duplicates the last counts, as in Kubernetes.
     pub fn entry(&self, key: &str) -> Option<&Entry> {
         self.entries().iter().rev().find(|entry| entry.key.value == key)

@@ -75,7 +75,7 @@ impl<'r> Request<'r> {
     fn images(&self) -> Result<Option<Node>, Fault> {
         let kind = &self.admission.kind.name;
         let Some(keys) = pod_template_path(kind).or((kind == "Pod").then_some(&[])) else { return Ok(None) };
-        let spec = keys.iter().fold(self.admission.subject(), |node, key| node.get(key)).get("spec");
+        let spec = self.admission.subject().under(keys).get("spec");
         let prefix: String = keys.iter().map(|key| format!("/{key}")).collect();
         let mut lists = Vec::new();
         for list in CONTAINER_LISTS {

@@ -107,9 +107,9 @@ impl<'a> Trial<'a, '_> {
         let ruling = |blame::Culprit { resource, finish }| {
             let address = resource.get("address");
             let is_inside = resource.span.contains(finish.at) && resource.span != finish.at;
-            let at = [finish.at]
+            let at = is_inside
+                .then_some(finish.at)
                 .into_iter()
-                .filter(|_| is_inside)
                 .chain([address.span, resource.span])
                 .find(|it| *it != Span::EMPTY);
             let safe = self

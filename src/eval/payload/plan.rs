@@ -79,7 +79,7 @@ impl Section {
     }
 
     fn root(self, plan: &Node) -> &Node {
-        self.holder.iter().fold(plan, |node, key| node.get(key))
+        plan.under(self.holder)
     }
 
     /// The plan with only some of these resources.

@@ -33,7 +33,7 @@ pub(super) const DERIVED: &[(&str, Derive)] = &[
 /// Sets a field that is certainly missing.
 fn fill(node: Node, keys: &[&str], value: impl Into<Node>) -> Node {
     let value = value.into();
-    let is_missing = keys.iter().fold(&node, |node, key| node.get(key)).is_absent();
+    let is_missing = node.under(keys).is_absent();
     if is_missing && !value.is_absent() { node.with_at(keys, value) } else { node }
 }
 

@@ -60,7 +60,7 @@ pub fn parse_version(text: &str) -> Option<u32> {
 /// The map with the `metadata` and `spec` of a Pod, or of the Pods that a controller makes.
 pub fn pod_of<'a>(object: &'a Node, kind: &str) -> Option<&'a Node> {
     let keys = if kind == "Pod" { &[] } else { pod_template_path(kind)? };
-    Some(keys.iter().fold(object, |node, key| node.get(key)))
+    Some(object.under(keys))
 }
 
 /// What the admission plugin finds in a Pod.

@@ -229,11 +229,10 @@ fn without_empty_annotations(request: &Request) -> Option<Request> {
 
 /// A Pod without its names, images and labels, which the standards never look at.
 fn anonymous(pod: &Node) -> Node {
-    let without = |node: &Node, keys: &[&str]| keys.iter().fold(node.clone(), |node, key| node.without(key));
-    let spec = with_containers(pod.get("spec"), |it| without(it, &["name", "image", "imagePullPolicy"]));
+    let spec = with_containers(pod.get("spec"), |it| it.without_all(&["name", "image", "imagePullPolicy"]));
     let annotations = pod.at("metadata.annotations").entries().iter().filter(|it| is_restricted_annotation(&it.key));
     Node::list([
-        without(&spec, &["serviceAccountName", "serviceAccount", "runtimeClassName"]),
+        spec.without_all(&["serviceAccountName", "serviceAccount", "runtimeClassName"]),
         Node::map(annotations.map(|it| (it.key.value.clone(), it.value.clone()))),
     ])
 }

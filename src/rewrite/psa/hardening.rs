@@ -9,12 +9,8 @@ const SECCOMP: &[&str] = &["securityContext", "seccompProfile", "type"];
 const ESCALATION: &[&str] = &["securityContext", "allowPrivilegeEscalation"];
 const DROP: &[&str] = &["securityContext", "capabilities", "drop"];
 
-fn at<'n>(node: &'n Node, keys: &[&str]) -> &'n Node {
-    keys.iter().fold(node, |node, key| node.get(key))
-}
-
 fn filled(node: &Node, keys: &[&str], value: impl Into<Node>) -> Node {
-    if at(node, keys).is_present() { node.clone() } else { node.with_at(keys, value.into()) }
+    if node.under(keys).is_present() { node.clone() } else { node.with_at(keys, value.into()) }
 }
 
 pub fn with_containers(spec: &Node, change: impl Fn(&Node) -> Node) -> Node {
@@ -23,7 +19,7 @@ pub fn with_containers(spec: &Node, change: impl Fn(&Node) -> Node) -> Node {
 }
 
 fn confined(container: &Node) -> Node {
-    let dropped = at(container, DROP).items().iter().filter(|it| it.as_str() != Some("ALL")).cloned();
+    let dropped = container.under(DROP).items().iter().filter(|it| it.as_str() != Some("ALL")).cloned();
     filled(container, ESCALATION, false).with_at(DROP, Node::list(dropped.chain(["ALL".into()])))
 }
 

@@ -119,7 +119,7 @@ impl Namespace {
         // It may have been read from a cluster.
         let as_manifest = |stored: &Node| {
             let keys = ["uid", "resourceVersion", "creationTimestamp", "managedFields"];
-            let metadata = keys.into_iter().fold(stored.get("metadata").clone(), |it, key| it.without(key));
+            let metadata = stored.get("metadata").without_all(&keys);
             stored.without("status").with("metadata", metadata)
         };
         let declaration = self.declaration.as_ref().map_or_else(bare, as_manifest);
