@@ -9,7 +9,9 @@ mod secrets;
 use std::collections::HashMap;
 
 pub use findings::{Evaluation, RuleResult};
-pub use policies::{PolicySet, Refusal, loading_options, params_among, skipped, stops_loading};
+pub use policies::{
+    PolicySet, Refusal, empty_cluster, loading_options, param_kinds, params_among, skipped, stops_loading, workspaces,
+};
 pub use resources::Resource;
 pub use secrets::Secrets;
 

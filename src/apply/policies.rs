@@ -4,13 +4,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::Resource;
-use crate::analysis::{self, Options};
+use crate::analysis::{self, Options, Workspace};
 use crate::checks::{Rule, Selection, Settings};
 use crate::eval::{Cluster, LoadError, Policies, Semantics};
 use crate::model::{Document, Header, Object};
 use crate::project::Engine;
 use crate::scope::Scope;
-use crate::source::{Files, Finding, Severity, is_test_material};
+use crate::source::{Files, Finding, Severity, is_named_by, is_test_material};
 use crate::yaml::Tree;
 
 /// The rules and groups of `check` that tell whether a policy loads.
@@ -22,6 +22,23 @@ pub fn loading_options(options: &Options) -> Options {
         selection: Selection { select: LOADING.map(str::to_owned).to_vec(), ignore: Vec::new() },
         ..options.clone()
     }
+}
+
+/// The projects that hold some paths, each with only the manifests that those name.
+pub fn workspaces(files: &dyn Files, paths: &[PathBuf], options: &Options) -> Result<Vec<Workspace>, analysis::Error> {
+    let mut workspaces = analysis::load(files, paths, &loading_options(options))?;
+    for workspace in &mut workspaces {
+        if let Some((path, error)) = workspace.unreadable.iter().find(|(path, _)| is_named_by(path, paths)).cloned() {
+            return Err(analysis::Error::Read { path, error });
+        }
+        workspace.manifests.retain(|manifest| is_named_by(manifest.path(), paths));
+    }
+    Ok(workspaces)
+}
+
+/// A cluster of the target versions that holds no object yet.
+pub fn empty_cluster(settings: &Settings) -> Cluster {
+    Cluster::new(Semantics::Cluster, settings.config.targets, settings.now())
 }
 
 pub fn stops_loading(finding: &Finding) -> bool {
@@ -84,14 +101,8 @@ impl PolicySet {
         options: &Options,
         is_fatal: fn(&Finding) -> bool,
     ) -> Result<PolicySet, Refusal> {
-        let options = loading_options(options);
-        let is_wanted = |file: &Path| paths.iter().any(|path| file.starts_with(path) && !is_test_material(file, path));
         let (mut documents, mut refused, mut first) = (Vec::new(), Vec::new(), None);
-        for mut workspace in analysis::load(files, paths, &options)? {
-            workspace.manifests.retain(|manifest| is_wanted(manifest.path()));
-            if let Some((path, error)) = workspace.unreadable.iter().find(|(path, _)| is_wanted(path)).cloned() {
-                return Err(analysis::Error::Read { path, error }.into());
-            }
+        for workspace in workspaces(files, paths, options)? {
             let alone = workspace.on_its_own(files);
             refused.extend(alone.findings.into_iter().filter(is_fatal));
             documents.extend(alone.documents.into_iter().filter(|document| !document.partial));
@@ -122,8 +133,7 @@ impl PolicySet {
     /// Takes in the Namespaces among some manifests, whose labels are policy too. It gives the denial of each whose
     /// labels the API server would refuse.
     pub fn add_namespaces(&mut self, resources: &[Resource]) -> Vec<Finding> {
-        let (mut denials, empty) =
-            (Vec::new(), Cluster::new(Semantics::Cluster, self.settings.config.targets, self.settings.now()));
+        let (mut denials, empty) = (Vec::new(), empty_cluster(&self.settings));
         let namespaces = resources.iter().filter(|resource| resource.root.get("kind").as_str() == Some("Namespace"));
         self.documents.extend(namespaces.filter_map(|Resource { file, root }| {
             let tree = Tree { root: root.clone(), shared: Vec::new(), tags: Vec::new() };
@@ -144,7 +154,7 @@ impl PolicySet {
 
     /// A cluster that holds these manifests, and the objects among the policies.
     pub fn cluster(&self, resources: &[Resource]) -> Cluster {
-        let mut cluster = Cluster::new(Semantics::Cluster, self.settings.config.targets, self.settings.now());
+        let mut cluster = empty_cluster(&self.settings);
         [cluster.skipped_by_kyverno, cluster.skipped_by_gatekeeper] = self.skipped.clone();
         let context = self.documents.iter().filter(|document| {
             matches!(
@@ -164,10 +174,7 @@ impl PolicySet {
 
 /// The objects of the kinds that policies take as params, which need not lie in a file with a policy.
 pub fn params_among(files: &dyn Files, paths: &[PathBuf], documents: &[Arc<Document>]) -> Vec<Resource> {
-    let rules = documents.iter().flat_map(|document| document.root().at("spec.rules").items());
-    let holders =
-        documents.iter().map(|document| document.root().get("spec")).chain(rules.map(|rule| rule.at("validate.cel")));
-    let kinds: Vec<&str> = holders.filter_map(|holder| holder.at("paramKind.kind").as_str()).collect();
+    let kinds: Vec<&str> = documents.iter().flat_map(|document| param_kinds(document)).collect();
     let listed = paths.iter().filter(|_| !kinds.is_empty()).flat_map(|path| {
         files.list(path).into_iter().chain([path.clone()]).filter(|file| !is_test_material(file, path))
     });
@@ -176,4 +183,9 @@ pub fn params_among(files: &dyn Files, paths: &[PathBuf], documents: &[Arc<Docum
         .filter(|file| kinds.iter().any(|kind| file.text().contains(kind)));
     let objects = holding.flat_map(|file| Resource::read(&file, false).unwrap_or_default());
     objects.filter(|object| object.root.get("kind").as_str().is_some_and(|kind| kinds.contains(&kind))).collect()
+}
+
+pub fn param_kinds(document: &Document) -> impl Iterator<Item = &str> {
+    let in_rules = document.root().at("spec.rules").items().iter().map(|rule| rule.at("validate.cel"));
+    in_rules.chain([document.root().get("spec")]).filter_map(|holder| holder.at("paramKind.kind").as_str())
 }

@@ -8,8 +8,8 @@ use super::pairing::Group;
 use super::rules::{Logic, Rule};
 use super::snapshot::{Project, Unit, id_of};
 use super::{Change, Effect, Topic, exceptions, settings};
-use crate::apply::{Resource, Submission};
-use crate::eval::{Cluster, LoadError, Policies, Semantics};
+use crate::apply::{Resource, Submission, empty_cluster};
+use crate::eval::{Cluster, LoadError, Policies};
 use crate::model::{Document, Object};
 use crate::source::Span;
 use crate::witness::{self, Comparison, Decision, Side};
@@ -43,7 +43,7 @@ impl Bench<'_> {
         let Project { settings, skipped, .. } = latest.project;
         let is_one_dialect = sides.concat().iter().all(|unit| unit.main.header.group == latest.main.header.group);
         Some(sides.map(|units| {
-            let mut cluster = Cluster::new(Semantics::Cluster, settings.config.targets, settings.now());
+            let mut cluster = empty_cluster(settings);
             cluster.skipped_by_kyverno = if is_one_dialect { latest.skipped_by_kyverno() } else { skipped[0].clone() };
             cluster.skipped_by_gatekeeper = skipped[1].clone();
             let project = units.first().map_or(latest.project, |unit| unit.project);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::identity::{digest, hash, of_data, templating};
 use crate::analysis::{self, ConfigChoice, Error, Options, Roots, Workspace};
-use crate::apply::{Resource, loading_options, params_among, skipped, stops_loading};
+use crate::apply::{Resource, loading_options, param_kinds, params_among, skipped, stops_loading};
 use crate::baseline::{Base, Changes};
 use crate::checks::Settings;
 use crate::kube::names::NAMESPACE_NAME_LABEL;
@@ -15,7 +15,9 @@ use crate::model::kyverno::AUTOGEN_ANNOTATION;
 use crate::model::{Document, Family, Object};
 use crate::project::{Manifest, shared_depth};
 use crate::scope::Scope;
-use crate::source::{EntryKind, Files, Finding, ReadError, RenderJob, Rendered, SourceFile, Text, is_test_material};
+use crate::source::{
+    EntryKind, Files, Finding, ReadError, RenderJob, Rendered, SourceFile, Text, is_named_by, is_test_material,
+};
 use crate::yaml::{Node, Problem};
 
 pub struct Snapshot {
@@ -152,7 +154,7 @@ impl Snapshot {
     }
 
     pub fn is_wanted(&self, file: &Path) -> bool {
-        self.paths.iter().any(|path| file.starts_with(path) && !is_test_material(file, path))
+        is_named_by(file, &self.paths)
     }
 
     pub fn documents(&self) -> impl Iterator<Item = &Document> {
@@ -180,11 +182,6 @@ impl Snapshot {
         let is_parsed = |unit: &Unit| !unparsed.contains(changes.new_path(unit.main.file.path()));
         self.projects.iter().flat_map(Project::units).filter(is_parsed).collect()
     }
-}
-
-fn param_kinds(document: &Document) -> impl Iterator<Item = &str> {
-    let in_rules = document.root().at("spec.rules").items().iter().map(|rule| rule.at("validate.cel"));
-    in_rules.chain([document.root().get("spec")]).filter_map(|holder| holder.at("paramKind.kind").as_str())
 }
 
 /// Of several that are alike, those that lie closest to a document.

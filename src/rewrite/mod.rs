@@ -5,18 +5,18 @@ pub mod psa;
 mod remainder;
 mod verification;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use verification::{SIDES, compare_with};
 
 use crate::analysis::{self, Options};
-use crate::apply::{Resource, loading_options, stops_loading};
+use crate::apply::{Resource, stops_loading, workspaces};
 use crate::checks::{self, Settings};
 use crate::convert::{Dialect, Job};
 use crate::model::Document;
 use crate::project::{Manifest, View};
-use crate::source::{Files, Finding, Severity, is_test_material};
+use crate::source::{Files, Finding, Severity};
 
 /// What became of one policy.
 #[derive(Debug, Default)]
@@ -61,13 +61,8 @@ pub fn convert(
     dialect: Dialect,
     resources: &[Resource],
 ) -> Result<Vec<Rewrite>, analysis::Error> {
-    let is_wanted = |file: &Path| paths.iter().any(|path| file.starts_with(path) && !is_test_material(file, path));
     let mut rewrites = Vec::new();
-    for mut workspace in analysis::load(files, paths, &loading_options(options))? {
-        if let Some((path, error)) = workspace.unreadable.iter().find(|(path, _)| is_wanted(path)).cloned() {
-            return Err(analysis::Error::Read { path, error });
-        }
-        workspace.manifests.retain(|manifest| is_wanted(manifest.path()));
+    for workspace in workspaces(files, paths, options)? {
         let settings = &*workspace.settings;
         rewrites.extend(workspace.work_on(
             files,

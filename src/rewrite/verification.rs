@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use super::{Bench, remainder};
 use crate::analysis::{self, ConfigChoice, Options};
-use crate::apply::{PolicySet, Refusal, Resource, loading_options, stops_loading};
+use crate::apply::{PolicySet, Refusal, Resource, empty_cluster, loading_options, stops_loading};
 use crate::config::{Targets, Version};
-use crate::eval::{Cluster, LoadError, Semantics};
+use crate::eval::{Cluster, LoadError};
 use crate::model::{Document, Object};
 use crate::project::{Engine, Manifest};
 use crate::source::{MemoryFiles, SourceFile};
@@ -60,7 +60,7 @@ impl Bench<'_> {
 
     fn cluster(&self) -> Cluster {
         let (project, config) = (self.job.project, &self.settings.config);
-        let mut cluster = Cluster::new(Semantics::Cluster, config.targets, self.settings.now());
+        let mut cluster = empty_cluster(self.settings);
         cluster.skipped_by_kyverno = project.skipped_by(Engine::Kyverno, config);
         cluster.skipped_by_gatekeeper = project.skipped_by(Engine::Gatekeeper, config);
         if let Object::KyvernoPolicy(policy) = &self.job.document.object {

@@ -66,6 +66,11 @@ pub fn is_test_material(file: &Path, base: &Path) -> bool {
     file.strip_prefix(base).is_ok_and(|within| within.iter().any(|part| FOLDERS.iter().any(|folder| part == *folder)))
 }
 
+/// Whether a file lies under one of some paths. Test material does only if a path names it.
+pub fn is_named_by(file: &Path, paths: &[PathBuf]) -> bool {
+    paths.iter().any(|path| file.starts_with(path) && !is_test_material(file, path))
+}
+
 /// Resolves `.` and `..` without asking the file system.
 pub fn normalize(path: &Path) -> PathBuf {
     let mut normal = PathBuf::new();

@@ -11,7 +11,8 @@ pub mod words;
 pub use edit::{Edit, Fix, Safety};
 pub use file::{Position, SourceFile};
 pub use files::{
-    EntryKind, Files, MAX_FILE_BYTES, MemoryFiles, ReadError, is_manifest_path, is_test_material, normalize, slash_path,
+    EntryKind, Files, MAX_FILE_BYTES, MemoryFiles, ReadError, is_manifest_path, is_named_by, is_test_material,
+    normalize, slash_path,
 };
 pub use finding::{Finding, Location, Related, Severity};
 pub use render::{RenderJob, Rendered};

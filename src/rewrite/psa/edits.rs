@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use super::namespaces::{Namespaces, as_written};
 use super::{plan, study};
+use crate::apply::empty_cluster;
 use crate::checks::Settings;
 use crate::convert::psa::{Labels, label_entries};
-use crate::eval::{Cluster, Semantics};
 use crate::model::{Document, Family};
 use crate::project::View;
 use crate::source::{Edit, SourceFile, is_test_material};
@@ -27,7 +27,7 @@ pub fn label_edits<'a>(
     document: &'a Arc<Document>,
     settings: &'a Settings,
 ) -> Option<LabelEdits> {
-    let cluster = Cluster::new(Semantics::Cluster, settings.config.targets, settings.now());
+    let cluster = empty_cluster(settings);
     let studied = [study(project, document, settings, (&cluster, &[]))?];
     let plan = plan::plan(&studied, Namespaces::of(project, &|_| false), &[], cluster.kubernetes());
     let mut all = LabelEdits::default();

@@ -7,7 +7,7 @@ mod namespaces;
 mod plan;
 mod report;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use behaviour::Behaviour;
@@ -16,15 +16,15 @@ use namespaces::Namespaces;
 
 use super::{Rewrite, remainder};
 use crate::analysis::{self, Options};
-use crate::apply::{Resource, loading_options, stops_loading};
+use crate::apply::{Resource, empty_cluster, stops_loading, workspaces};
 use crate::checks::{self, Settings};
 use crate::convert::psa::{Reach, judges_only_pods};
 use crate::convert::{Decline, Dialect, Job, Translated};
-use crate::eval::{Cluster, Semantics};
+use crate::eval::Cluster;
 use crate::model::{Document, Object};
 use crate::project::{Manifest, View};
 use crate::scope::Scope;
-use crate::source::{Files, Finding, Severity, Span, is_test_material};
+use crate::source::{Files, Finding, Severity, Span, is_named_by};
 
 #[derive(Debug, Default)]
 pub struct Labelling {
@@ -62,16 +62,11 @@ pub fn convert(
     options: &Options,
     (wanted, resources): (&[String], &[Resource]),
 ) -> Result<Labelling, analysis::Error> {
-    let is_wanted = |file: &Path| paths.iter().any(|path| file.starts_with(path) && !is_test_material(file, path));
     let (mut policies, mut namespaces, mut first_cluster) = (Vec::new(), Namespaces::default(), None);
     let mut refused = Vec::new();
-    for mut workspace in analysis::load(files, paths, &loading_options(options))? {
-        if let Some((path, error)) = workspace.unreadable.iter().find(|(path, _)| is_wanted(path)).cloned() {
-            return Err(analysis::Error::Read { path, error });
-        }
-        workspace.manifests.retain(|manifest| is_wanted(manifest.path()));
+    for workspace in workspaces(files, paths, options)? {
         let (settings, declared) = (&*workspace.settings, OnceLock::new());
-        let mut cluster = Cluster::new(Semantics::Cluster, settings.config.targets, settings.now());
+        let mut cluster = empty_cluster(settings);
         resources.iter().for_each(|resource| cluster.add(&resource.root));
         let studied = workspace.work_on(
             files,
@@ -84,7 +79,7 @@ pub fn convert(
                 }
             },
             |project, manifest, documents| {
-                declared.get_or_init(|| Namespaces::of(project, &is_wanted));
+                declared.get_or_init(|| Namespaces::of(project, &|file| is_named_by(file, paths)));
                 in_file(project, (manifest, documents), settings, (&cluster, resources))
             },
         );
