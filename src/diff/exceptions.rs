@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use jiff::civil::Date;
 
-use super::identity::{digest, hash};
+use super::identity::digest;
 use super::pairing::{Group, pair_off};
 use super::reach::{Gain, gain};
 use super::rules::Rule;
@@ -15,8 +15,8 @@ use crate::kube::Kind;
 use crate::model::kyverno::{Side, copy_names};
 use crate::model::{Document, Object};
 use crate::scope::Scope;
-use crate::source::Span;
 use crate::source::words::{and_list, code};
+use crate::source::{Span, hash};
 
 /// An exception, as it bears on the policies of one group.
 struct Waiver<'s> {

@@ -1,20 +1,13 @@
 //! Digests that stay the same when only layout, the order of keys or a message changes.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
-
 use crate::model::Document;
+use crate::source::hash;
 use crate::yaml::{Node, Value, has_unknowns};
 
 /// Keys that decide no verdict, in the maps that a policy's own schema describes.
 const WORDING: [&str; 4] = ["message", "messageExpression", "reason", "caBundle"];
 /// Below these the keys are those of a user's objects.
 const USER_DATA: [&str; 7] = ["pattern", "anyPattern", "value", "parameters", "data", "matchLabels", "annotations"];
-
-pub fn hash(value: impl Hash) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    value.hash(&mut hasher);
-    hasher.finish()
-}
 
 /// Of a part of a document. Where a template decides something, its text counts too.
 pub fn digest(node: &Node, document: &Document) -> u64 {

@@ -1,6 +1,6 @@
 //! One form for whatever decides on requests: a rule, a policy with its bindings, a constraint, a webhook or a mode.
 
-use super::identity::{digest, hash};
+use super::identity::digest;
 use super::snapshot::Unit;
 use crate::kube::pod_security::Level;
 use crate::model::apiserver::PodSecurityConfiguration;
@@ -12,7 +12,7 @@ use crate::model::resources::FailurePolicy;
 use crate::model::webhook::Webhook;
 use crate::model::{Document, Object};
 use crate::scope::{Attribute, Scope, Test};
-use crate::source::{Span, Text};
+use crate::source::{Span, Text, hash};
 use crate::yaml::Node;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::identity::{digest, hash, of_data, templating};
+use super::identity::{digest, of_data, templating};
 use crate::analysis::{self, ConfigChoice, Error, Options, Roots, Workspace};
 use crate::apply::{Resource, loading_options, param_kinds, params_among, skipped, stops_loading};
 use crate::baseline::{Base, Changes};
@@ -16,7 +16,7 @@ use crate::model::{Document, Family, Object};
 use crate::project::{Manifest, shared_depth};
 use crate::scope::Scope;
 use crate::source::{
-    EntryKind, Files, Finding, ReadError, RenderJob, Rendered, SourceFile, Text, is_named_by, is_test_material,
+    EntryKind, Files, Finding, ReadError, RenderJob, Rendered, SourceFile, Text, hash, is_named_by, is_test_material,
 };
 use crate::yaml::{Node, Problem};
 

@@ -4,6 +4,7 @@ mod edit;
 mod file;
 mod files;
 mod finding;
+mod hash;
 mod render;
 mod span;
 pub mod words;
@@ -15,6 +16,7 @@ pub use files::{
     normalize, slash_path,
 };
 pub use finding::{Finding, Location, Related, Severity};
+pub use hash::hash;
 pub use render::{RenderJob, Rendered};
 pub use span::{Span, Spanned};
 

@@ -2,8 +2,8 @@
 
 use std::borrow::Cow;
 
-use super::case::{Case, digest, hash, merged};
-use super::clues::{Clues, LOOKUPS, NAMESPACE, OBJECT, OLD_OBJECT, USER};
+use super::case::{Case, digest, merged};
+use super::clues::{Clues, LOOKUPS, NAMESPACE, OBJECT, OLD_OBJECT, USER, path};
 use super::manifest::{manifest, stored};
 use super::report::Request;
 use super::targets::{Target, targets};
@@ -11,7 +11,7 @@ use super::{Extras, Side};
 use crate::eval::{Admission, Cluster, LoadError, Policies, Requester, Verdict};
 use crate::kube::pod_security::CONTAINER_LISTS;
 use crate::kube::{Operation, as_admitted};
-use crate::source::Text;
+use crate::source::{Text, hash};
 use crate::yaml::Node;
 
 const EPHEMERAL: [&str; 2] = ["spec", "ephemeralContainers"];
@@ -50,11 +50,8 @@ impl<'a> Bench<'a> {
         }
         clues.add(&extras.paths, extras.pod_security);
         let relabelled = relabelled(sides);
-        let namespace = ["metadata", "namespace"].map(Text::from).to_vec();
-        clues.add(
-            &[(namespace, relabelled.iter().cloned().map(Node::from).collect())][..relabelled.len().min(1)],
-            false,
-        );
+        let namespaces = (path("metadata.namespace"), relabelled.iter().cloned().map(Node::from).collect());
+        clues.add((!relabelled.is_empty()).then_some(namespaces).as_slice(), false);
         clues.share_values();
         let reads_namespace = clues.clues.iter().any(|clue| clue.path.first().is_some_and(|root| root == NAMESPACE));
         let targets = sides.last().map(|side| targets(&clues, side.cluster)).unwrap_or_default();

@@ -1,11 +1,9 @@
 //! The draft of a request: only what the search has chosen, in one tree that is easy to change and to shrink.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
-
 use super::clues::{OBJECT, OLD_OBJECT};
 use super::targets::Target;
 use crate::kube::Operation;
-use crate::source::Text;
+use crate::source::{Text, hash};
 use crate::yaml::{Node, Value};
 
 #[derive(Clone, Debug)]
@@ -111,12 +109,6 @@ pub fn digest(node: &Node) -> u64 {
         Value::Str(text) => hash(text),
         _ => hash((node.as_bool(), node.as_number().map(f64::to_bits))),
     }
-}
-
-pub fn hash(value: impl Hash) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    value.hash(&mut hasher);
-    hasher.finish()
 }
 
 impl Case {

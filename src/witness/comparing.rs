@@ -8,7 +8,7 @@ use super::clues::OBJECT;
 use super::report::{Class, Comparison, Decision, Difference, Judgement, Request, Witness};
 use super::search::search;
 use super::shrink::{has_odd, relatives, shrunk, weight, without_odd};
-use crate::eval::{Admission, Outcome, Requester, Verdict};
+use crate::eval::{Admission, Outcome, Verdict};
 use crate::kube::{Operation, as_admitted};
 use crate::source::Text;
 use crate::yaml::Node;
@@ -158,9 +158,9 @@ impl<'a> Bench<'a> {
 
     /// Creates a manifest as it is, in the cluster as it is.
     fn send_given(&self, object: &Node) -> Option<Trial<'a>> {
-        let (kind, requester) =
-            (self.sides.last()?.given.kind_of(object), Requester::authenticated(Request::USUAL_USER, &[]));
-        let (admitted, mut verdicts, mut admission) = (as_admitted(object, &kind), Vec::new(), None);
+        let request = Request::creating(object, self.sides.last()?.given);
+        let Request { kind, requester, .. } = &request;
+        let (admitted, mut verdicts, mut admission) = (as_admitted(object, kind), Vec::new(), None);
         for side in &self.sides {
             let sent = Admission::new(
                 side.given,
@@ -171,16 +171,7 @@ impl<'a> Bench<'a> {
             );
             verdicts.push(side.policies.evaluate(admission.insert(sent), side.given));
         }
-        let request = Request {
-            subresource: Text::default(),
-            operation: Operation::Create,
-            object: object.without_spans(),
-            old_object: None,
-            namespace: None,
-            looked_up: Vec::new(),
-            kind,
-            requester,
-        };
+
         Some(Trial { request, admission: admission?, verdicts })
     }
 

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::eval::{Outcome, Requester, Verdict};
+use crate::eval::{Cluster, Outcome, Requester, Verdict};
 use crate::kube::{Kind, Operation};
 use crate::source::words::{on_one_line, rule_name};
 use crate::source::{Location, Text};
@@ -164,6 +164,26 @@ impl fmt::Display for Judgement {
 impl Request {
     pub const USUAL_USER: &str = "someone";
 
+    /// The creation of a manifest as it is, by the usual requester.
+    pub fn creating(object: &Node, cluster: &Cluster) -> Request {
+        Request {
+            kind: cluster.kind_of(object),
+            subresource: Text::default(),
+            operation: Operation::Create,
+            object: object.without_spans(),
+            old_object: None,
+            requester: Requester::authenticated(Request::USUAL_USER, &[]),
+            namespace: None,
+            looked_up: Vec::new(),
+        }
+    }
+
+    /// Its headline, with its objects indented below.
+    pub fn describe(&self) -> String {
+        let objects: String = self.to_yaml().lines().map(|line| format!("    {line}\n")).collect();
+        format!("{}:\n{objects}", self.headline())
+    }
+
     /// Such as "UPDATE of a Pod's `ephemeralcontainers`, by `alice`".
     pub fn headline(&self) -> String {
         let Request { kind, subresource, operation, requester, .. } = self;
@@ -209,7 +229,6 @@ impl Request {
 impl Witness {
     /// The request, its objects and both decisions. `names` are what the sides are called.
     pub fn describe(&self, [before, after]: [&str; 2]) -> String {
-        let objects: String = self.request.to_yaml().lines().map(|line| format!("    {line}\n")).collect();
-        format!("{}:\n{objects}{before}: {}\n{after}: {}", self.request.headline(), self.before, self.after)
+        format!("{}{before}: {}\n{after}: {}", self.request.describe(), self.before, self.after)
     }
 }

@@ -6,12 +6,11 @@ use super::hardening::{can_exist, hardened, with_containers};
 use crate::apply::Resource;
 use crate::convert::psa::{OLDEST_PIN, Reach, replaces};
 use crate::convert::{Decline, Translated};
-use crate::eval::{Admission, Cluster, LoadError, Membership, Outcome, Policies, Requester, Verdict};
+use crate::eval::{Admission, Cluster, LoadError, Membership, Outcome, Policies, Verdict};
 use crate::kube::pod_security::{CONTROLS, Control, EDITIONS, Inspection, Level, Place, Standard, pod_of};
 use crate::kube::{Operation, as_admitted, pod_template_path};
 use crate::lang::Glob;
 use crate::model::Document;
-use crate::source::Text;
 use crate::witness::{self, Extras, Generated, Judgement, Request, Side};
 use crate::yaml::{Node, to_yaml};
 
@@ -146,16 +145,7 @@ impl<'a> Probe<'_, 'a> {
     }
 
     fn visit_given(&mut self, object: &Node, cluster: &Cluster) {
-        let request = Request {
-            kind: cluster.kind_of(object),
-            subresource: Text::default(),
-            operation: Operation::Create,
-            object: object.without_spans(),
-            old_object: None,
-            requester: Requester::authenticated(Request::USUAL_USER, &[]),
-            namespace: None,
-            looked_up: Vec::new(),
-        };
+        let request = Request::creating(object, cluster);
         let admission = admission(&request, cluster);
         if object.is_fully_known() {
             let verdicts = self.policies.evaluate(&admission, cluster);
@@ -240,11 +230,6 @@ fn anonymous(pod: &Node) -> Node {
 impl Gap {
     /// `admitted_by` ends the sentence "it is admitted by …".
     pub fn describe(&self, admitted_by: &str) -> String {
-        let objects: String = self.request.to_yaml().lines().map(|line| format!("    {line}\n")).collect();
-        format!(
-            "{}:\n{objects}original: {}\nlabels: admitted by {admitted_by}",
-            self.request.headline(),
-            self.judgement
-        )
+        format!("{}original: {}\nlabels: admitted by {admitted_by}", self.request.describe(), self.judgement)
     }
 }

@@ -10,14 +10,14 @@ use std::rc::Rc;
 use fastrand::Rng;
 
 use super::bench::{Bench, Trial};
-use super::case::{Case, Change, Which, changed, digest, hash, merged};
+use super::case::{Case, Change, Which, changed, digest, merged};
 use super::clues::OBJECT;
 use super::seeds::{self, Seed};
 use super::shrink::shrunk;
 use super::slots::{Slot, slots};
 use crate::eval::Outcome;
 use crate::scope::Scope;
-use crate::source::Span;
+use crate::source::{Span, hash};
 
 mod chance;
 
