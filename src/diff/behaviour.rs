@@ -15,7 +15,7 @@ use crate::source::Span;
 use crate::witness::{self, Comparison, Decision, Side};
 use crate::yaml::Node;
 
-pub struct Bench<'s> {
+pub struct Comparer<'s> {
     pub resources: &'s [Resource],
 }
 
@@ -36,7 +36,7 @@ fn is_agreement(comparison: &Comparison) -> bool {
     comparison.real_differences().next().is_none() && comparison.unknown == 0 && comparison.objected_before > 0
 }
 
-impl Bench<'_> {
+impl Comparer<'_> {
     /// What the engines skip is taken from the newer revision for both, since a change of it is reported by itself.
     fn stages<'u>(&self, sides: [&[&'u Unit<'u>]; 2]) -> Option<[Stage<'u>; 2]> {
         let latest = *sides[1].first().or(sides[0].first())?;

@@ -127,11 +127,11 @@ pub fn compare(
     let [before, after] = Snapshot::both((base, head), paths, options)?;
     let mut changes = deployment::changes([&before, &after], (base, head), options);
     let units = [&before, &after].map(|snapshot| snapshot.units([&before, &after], base.changes));
-    let bench = behaviour::Bench { resources };
-    let mut groups = pairing::groups(&units, base.changes, &bench);
+    let comparer = behaviour::Comparer { resources };
+    let mut groups = pairing::groups(&units, base.changes, &comparer);
     groups.retain(|group| group.units().any(|unit| unit.documents().any(|it| after.is_wanted(it.file.path()))));
     let numbered = Vec::from_iter(groups.iter().enumerate());
-    let found = parallel_map(&numbered, |(index, group)| bench.changes(group, *index < MAX_ILLUSTRATED)).concat();
+    let found = parallel_map(&numbered, |(index, group)| comparer.changes(group, *index < MAX_ILLUSTRATED)).concat();
     // No request ever meets a policy that does not load.
     let refused: HashSet<PathBuf> =
         changes.iter().filter(|it| it.topic == Topic::File).map(|it| it.location.path().to_owned()).collect();

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use super::behaviour::Bench;
+use super::behaviour::Comparer;
 use super::rules::{Logic, Rule};
 use super::snapshot::Unit;
 use crate::baseline::Changes;
@@ -68,7 +68,7 @@ pub fn is_same_dialect(one: &Rule, other: &Rule) -> bool {
 }
 
 /// Leaves out the policies that are the same in both revisions.
-pub fn groups<'s>([before, after]: &'s [Vec<Unit<'s>>; 2], changes: &Changes, bench: &Bench) -> Vec<Group<'s>> {
+pub fn groups<'s>([before, after]: &'s [Vec<Unit<'s>>; 2], changes: &Changes, comparer: &Comparer) -> Vec<Group<'s>> {
     let mut by_id: HashMap<String, [Vec<&Unit>; 2]> = HashMap::new();
     for (side, unit) in before.iter().map(|it| (0, it)).chain(after.iter().map(|it| (1, it))) {
         by_id.entry(unit.main.id()).or_default()[side].push(unit);
@@ -121,7 +121,7 @@ pub fn groups<'s>([before, after]: &'s [Vec<Unit<'s>>; 2], changes: &Changes, be
         };
         let is_worth_trying =
             is_whole && !trials.is_empty() && related(one, other, |old, new| usize::from(is_comparable(old, new))) > 0;
-        usize::from(is_worth_trying && trials.next().is_some() && bench.agree([&one.sides[0], &other.sides[1]]))
+        usize::from(is_worth_trying && trials.next().is_some() && comparer.agree([&one.sides[0], &other.sides[1]]))
     });
     // Orphaned exceptions have no rules.
     join(&mut groups, |one, other| match (&one.sides, &other.sides) {

@@ -35,7 +35,7 @@ pub struct Rewrite {
 
 /// What a policy's rewrite may look at.
 #[derive(Clone, Copy)]
-pub struct Bench<'a> {
+pub struct Rewriter<'a> {
     pub job: Job<'a>,
     pub settings: &'a Settings,
     /// Compared on, besides the generated requests. They are in the cluster too.
@@ -50,7 +50,7 @@ pub fn of_document<'a>(
     dialect: Dialect,
 ) -> Rewrite {
     let job = Job { document, project, config: &settings.config, dialect };
-    Bench { job, settings, resources: &[] }.rewrite(job.parts())
+    Rewriter { job, settings, resources: &[] }.rewrite(job.parts())
 }
 
 /// Exceptions, CRDs and Kyverno's settings come from anywhere in a policy's project.
@@ -94,7 +94,7 @@ fn in_file<'a>(
         match job.parts() {
             parts if parts.is_empty() => {}
             parts if own.is_empty() => {
-                let rewrite = rewrites.push_mut(Bench { job, settings, resources }.rewrite(parts));
+                let rewrite = rewrites.push_mut(Rewriter { job, settings, resources }.rewrite(parts));
                 if rewrite.converted > 0 && !patched.root().get("spec").is_fully_known() {
                     let message =
                         "a kustomization patches this policy, and its patch will not apply to the rewrite".to_owned();

@@ -1,7 +1,7 @@
 //! Rewrites one policy: joins its rules' drafts into policies, and keeps those that verification bears out.
 
 use super::verification::Verified;
-use super::{Bench, Rewrite, remainder};
+use super::{Rewrite, Rewriter, remainder};
 use crate::checks::digest;
 use crate::convert::{self, Decline, Dialect, Draft, Part};
 use crate::source::{Finding, Severity, Span};
@@ -34,7 +34,7 @@ impl Group {
     }
 }
 
-impl Bench<'_> {
+impl Rewriter<'_> {
     pub(super) fn rewrite(&self, parts: Vec<Part>) -> Rewrite {
         let mut rewrite = Rewrite { name: self.base_name(), ..Rewrite::default() };
         let mut singles = Vec::new();

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{Bench, remainder};
+use super::{Rewriter, remainder};
 use crate::analysis::{self, ConfigChoice, Options};
 use crate::apply::{PolicySet, Refusal, Resource, empty_cluster, loading_options, stops_loading};
 use crate::config::{Targets, Version};
@@ -24,7 +24,7 @@ pub struct Verified {
     pub accidents: Vec<(String, Option<String>)>,
 }
 
-impl Bench<'_> {
+impl Rewriter<'_> {
     /// `rules` are the indices of those that `text` replaces. The error is the reason to decline, with a witness.
     pub(super) fn verify(&self, rules: &[usize], text: &str) -> Result<Verified, (String, Option<String>)> {
         let (document, unloadable) = (self.job.document, |error: LoadError| (error.message, None));
