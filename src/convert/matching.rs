@@ -223,8 +223,7 @@ impl Lane<'_> {
                     entry.present().and(&fits_glob(&entry, value))
                 }
                 _ => map.or_value(Cel::leaf(Op::Map)).wrapped(Op::Keys).each(Loop::Exists, |found| {
-                    fits_glob(found, key)
-                        .and(&fits_glob(&map.field(found, Step { is_index: true, ..Step::REQUIRED }), value))
+                    fits_glob(found, key).and(&fits_glob(&map.field(found, Step::INDEX), value))
                 }),
             }
         };

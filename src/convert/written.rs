@@ -8,7 +8,7 @@ use crate::lang::cel::{Expr, ExprKind};
 use crate::model::Document;
 use crate::model::expression::{self, Expression, Named};
 use crate::source::words::on_one_line;
-use crate::source::{Span, Text};
+use crate::source::{Edit, Span, Text};
 use crate::yaml::OffsetMap;
 
 /// The methods that give an optional value.
@@ -30,7 +30,7 @@ struct Mending<'w> {
     written: Written<'w>,
     text: &'w str,
     bound: Vec<&'w str>,
-    edits: Vec<(Span, String)>,
+    edits: Vec<Edit>,
 }
 
 /// Whether a name such as `namespaceObject` is read.
@@ -52,14 +52,8 @@ impl Written<'_> {
             span: OffsetMap::of_scalar(&expression.node, self.document.file.text()).span(decline.span),
             ..decline
         })?;
-        mending.edits.sort_by_key(|(span, _)| (span.start(), span.end()));
-        let (mut mended, mut done) = (String::new(), 0);
-        for (span, replacement) in &mending.edits {
-            mended.extend([text.get(done..span.start()).unwrap_or_default(), replacement]);
-            done = span.end();
-        }
+        let mended = Edit::apply_all(text, &mending.edits);
         // Spaces at the end of a line would keep YAML from writing it as a block.
-        let mended = mended + &text[done..];
         let has_long_string = mended.contains("'''") || mended.contains("\"\"\"");
         Ok(Cel::source(&match has_long_string {
             true => mended,
@@ -111,7 +105,7 @@ impl<'w> Mending<'w> {
         let root = std::iter::successors(Some(part), |it| it.children().next()).last().and_then(Expr::as_ident);
         let is_free = root.is_some_and(|name| !self.bound.contains(&name));
         if let Some(replacement) = is_free.then(|| (self.written.replacement)(part)).flatten() {
-            self.edits.push((part.span, replacement));
+            self.edits.push(Edit::replace(part.span, replacement));
             return Ok(());
         }
         let lacking = |name: &str, span| {
@@ -132,9 +126,9 @@ impl<'w> Mending<'w> {
                 let (name, first, second) = (&self.text[variable.span.range()], comma(variable), comma(value));
                 let start = self.text.len() - self.text[first + 1..].trim_start().len();
                 self.edits.extend([
-                    (Span::new(part.span.start(), start), "[".to_owned()),
-                    (Span::new(second, second + 1), format!("].map({name},")),
-                    (Span::new(part.span.end() - 1, part.span.end()), ")[0]".to_owned()),
+                    Edit::replace(Span::new(part.span.start(), start), "["),
+                    Edit::replace(Span::new(second, second + 1), format!("].map({name},")),
+                    Edit::replace(Span::new(part.span.end() - 1, part.span.end()), ")[0]"),
                 ]);
                 self.visit(value)?;
                 self.within(&arguments[..1], std::slice::from_ref(body))
@@ -149,13 +143,13 @@ impl<'w> Mending<'w> {
             (_, "orValue", Some(target), [default]) => {
                 let is_optional = Written::may_be_optional(target, self.written.variables);
                 let mark = first_fallible_step(target).filter(|_| self.written.defaults_on_error);
-                self.edits.extend(mark.map(|at| (Span::new(at, at), "?".to_owned())));
+                self.edits.extend(mark.map(|at| Edit::insert(at, "?")));
                 if is_optional || mark.is_some() {
                     self.visit(default)?;
                 } else {
                     // Kyverno hands back a value that is not optional as it is.
                     let dot = self.text[..function.span.start()].rfind('.').unwrap_or(function.span.start());
-                    self.edits.push((Span::new(dot, part.span.end()), String::new()));
+                    self.edits.push(Edit::replace(Span::new(dot, part.span.end()), ""));
                 }
                 self.visit(target)
             }

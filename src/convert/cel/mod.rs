@@ -121,6 +121,9 @@ impl PartialEq for Step {
 impl Step {
     pub const REQUIRED: Step = Step { is_optional: false, is_index: false, is_untyped: false, holds: Holds::Anything };
 
+    /// To an item or an entry that is there.
+    pub const INDEX: Step = Step { is_index: true, ..Step::REQUIRED };
+
     pub fn optional(holds: Holds) -> Step {
         Step { is_optional: true, holds, ..Step::REQUIRED }
     }
@@ -254,6 +257,10 @@ impl Cel {
 
     pub fn equals(&self, other: impl Into<Cel>) -> Cel {
         self.with(Op::Equal, other)
+    }
+
+    pub fn has_type(&self, name: &'static str) -> Cel {
+        Cel::call("type", [self.clone()]).equals(Cel::global(name))
     }
 
     pub fn choose(&self, then: impl Into<Cel>, otherwise: impl Into<Cel>) -> Cel {

@@ -1,7 +1,6 @@
 //! Rego's own functions. One that is given a value of the wrong type is undefined.
 
 use super::input::list;
-use super::operators::has_text;
 use super::rules::{Results, Solver, one, or_else};
 use crate::convert::Decline;
 use crate::convert::cel::{Cel, Op};
@@ -28,7 +27,7 @@ const TYPES: [(&str, &[&str]); 6] = [
 ];
 
 fn text_of(value: &Value) -> Option<Cel> {
-    value.as_scalar().filter(has_text).map(|text| text.cel)
+    value.as_scalar().filter(Scalar::may_be_string).map(|text| text.cel)
 }
 
 impl<'a> Solver<'_, 'a> {
@@ -95,11 +94,10 @@ impl<'a> Solver<'_, 'a> {
 }
 
 fn has_type(value: &Value, wanted: &'static str) -> Cel {
-    let asked = |cel: &Cel| Cel::call("type", [cel.clone()]).equals(Cel::global(wanted));
     let own = match value {
-        Value::Object(object) if matches!(object.schema.kind(), Type::Any) => return asked(&object.cel),
+        Value::Object(object) if matches!(object.schema.kind(), Type::Any) => return object.cel.has_type(wanted),
         Value::Scalar(scalar) => match scalar.sort {
-            Sort::Loose => return asked(&scalar.cel),
+            Sort::Loose => return scalar.cel.has_type(wanted),
             Sort::Text | Sort::Quantity => "string",
             Sort::Int | Sort::Double => "int",
             Sort::Bool => "bool",

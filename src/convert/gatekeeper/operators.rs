@@ -8,15 +8,6 @@ use crate::kube::Type;
 use crate::lang::Order;
 use crate::lang::rego::syntax::{Term, TermKind};
 
-/// Whether it may be a string.
-pub fn has_text(scalar: &Scalar) -> bool {
-    scalar.is_string() || scalar.sort == Sort::Loose
-}
-
-fn has_number(scalar: &Scalar) -> bool {
-    scalar.is_number() || scalar.sort == Sort::Loose
-}
-
 impl<'a> Solver<'_, 'a> {
     pub fn operator(&self, sign: &'static str, left: &Value<'a>, right: &Value<'a>) -> Results<'a> {
         let truth = |cel: Cel| one(Scalar::truth(cel));
@@ -32,7 +23,8 @@ impl<'a> Solver<'_, 'a> {
             ("&" | "-", Value::Set(left), Value::Set(right)) => filtered(left, right, sign == "&"),
             _ => match (left.as_scalar(), right.as_scalar(), Order::strip(sign)) {
                 (Some(left), Some(right), Some((order, _)))
-                    if has_number(&left) && has_number(&right) || has_text(&left) && has_text(&right) =>
+                    if left.may_be_number() && right.may_be_number()
+                        || left.may_be_string() && right.may_be_string() =>
                 {
                     let known =
                         left.cel.as_str().zip(right.cel.as_str()).map(|(left, right)| order.holds(&left, &right));
@@ -145,7 +137,7 @@ impl<'a> Solver<'_, 'a> {
             }
             Value::Object(object) => Cel::call("size", [object.cel.clone()]),
             Value::Scalar(text) if let Some(known) = text.cel.as_str() => (known.chars().count() as i64).into(),
-            Value::Scalar(text) if has_text(text) => Cel::call("size", [text.cel.clone()]),
+            Value::Scalar(text) if text.may_be_string() => Cel::call("size", [text.cel.clone()]),
             _ => return Ok(None),
         }))
     }

@@ -1,7 +1,6 @@
 //! The values of terms: references, iteration and unification.
 
 use super::input::{constant, list};
-use super::operators::has_text;
 use super::rules::{Local, Locals, Next, Results, Solver, Then, one, provided};
 use crate::convert::cel::{Cel, Op};
 use crate::convert::value::{Cases, Scalar, Sequence, Value};
@@ -177,7 +176,7 @@ impl<'a> Solver<'_, 'a> {
                 }
                 Ok(found)
             }
-            (Value::Object(object), Some(key)) if has_text(&key) => defined(object.get(&self.settle(&key.cel))?),
+            (Value::Object(object), Some(key)) if key.may_be_string() => defined(object.get(&self.settle(&key.cel))?),
             (_, Some(key)) if let Some(items) = of.as_list().filter(|_| !key.is_string()) => match key.cel.view() {
                 (Op::Int(index), _) if let Ok(index @ 0..) = i32::try_from(*index) => {
                     defined(null_as_missing(items.at(index)?))

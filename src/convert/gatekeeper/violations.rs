@@ -79,7 +79,7 @@ pub(super) fn translate(
 }
 
 fn first(list: &Cel) -> Cel {
-    list.field(0, Step { is_index: true, ..Step::REQUIRED })
+    list.field(0, Step::INDEX)
 }
 
 /// The first of some messages, given that there is one.

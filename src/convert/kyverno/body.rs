@@ -147,7 +147,7 @@ impl<'a> Translator<'a> {
                             .0,
                     );
                 }
-                Ok(messages.cel()?.field(0, Step { is_index: true, ..Step::REQUIRED }))
+                Ok(messages.cel()?.field(0, Step::INDEX))
             }
             Check::Deny(Conditions { any, all, .. }) if has_messages(check) => {
                 let glue = if written.trim().is_empty() { "" } else { "; " };

@@ -76,11 +76,7 @@ fn holds<'a>(operator: Operator, key: &Value<'a>, value: &Value<'a>) -> Translat
 }
 
 fn is_text(scalar: &Scalar) -> Cel {
-    if scalar.sort == Sort::Loose {
-        Cel::call("type", [scalar.cel.clone()]).equals(Cel::global("string"))
-    } else {
-        true.into()
-    }
+    if scalar.sort == Sort::Loose { scalar.cel.has_type("string") } else { true.into() }
 }
 
 fn equality<'a>(key: &Value<'a>, value: &Value<'a>, is_negative: bool, kyverno: u32) -> Translated<Cel> {
@@ -275,7 +271,7 @@ fn as_set<'a, 't>(operator: Operator, text: &'t Scalar) -> Set<'a, 't> {
 fn is_member(operator: Operator, key: &Scalar, value: &Value) -> Translated<Option<Cel>> {
     Ok(Some(match value {
         Value::List(members) => members.exists(&mut |member| alike(key, &printed(member)?, true))?,
-        Value::Scalar(text) if text.is_string() || text.sort == Sort::Loose => {
+        Value::Scalar(text) if text.may_be_string() => {
             let as_glob = fits(&key.spelt(), text);
             match as_set(operator, text) {
                 Set::Range(low, high) => in_range(key, (low, high)),
@@ -293,7 +289,7 @@ fn is_member(operator: Operator, key: &Scalar, value: &Value) -> Translated<Opti
 fn list_membership<'a>(operator: Operator, keys: &Sequence<'a>, value: &Value<'a>) -> Translated<Cel> {
     let set = match value {
         Value::List(members) => Set::Members(members.clone()),
-        Value::Scalar(text) if text.is_string() || text.sort == Sort::Loose => as_set(operator, text),
+        Value::Scalar(text) if text.may_be_string() => as_set(operator, text),
         Value::Scalar(_) if matches!(operator, Operator::AnyIn | Operator::AnyNotIn) => {
             Set::Members(Sequence::of(value.clone().into()))
         }

@@ -201,7 +201,7 @@ impl<'a> Translator<'a> {
                     .as_str()
                     .and_then(|it| it.strip_suffix(".*"))
                     .filter(|mark| !mark.is_empty() && ::regex::escape(mark) == *mark);
-                let step = Step { is_index: true, ..Step::REQUIRED };
+                let step = Step::INDEX;
                 match (cut_at, new.as_str()) {
                     (Some(mark), Some("")) => Scalar::text(text.method("split", [mark.into()]).field(0, step)).into(),
                     (_, Some(plain)) if self.dialect == Dialect::ValidatingPolicy && !plain.contains(['$', '\\']) => {
@@ -247,7 +247,7 @@ fn count<'a>(cel: Cel) -> Cases<'a> {
 
 /// What has no schema is taken for a string, and CEL ends in an error where it is none, as Kyverno does.
 fn string(value: &Value) -> Option<Scalar> {
-    value.as_scalar().filter(|it| it.is_string() || it.sort == Sort::Loose).map(|it| Scalar { sort: Sort::Text, ..it })
+    value.as_scalar().filter(Scalar::may_be_string).map(|it| Scalar { sort: Sort::Text, ..it })
 }
 
 fn arithmetic<'a>(name: &str, left: &Scalar, right: &Scalar) -> Translated<Cases<'a>> {

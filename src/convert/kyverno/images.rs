@@ -19,9 +19,7 @@ pub(super) fn named<'a>(containers: &Sequence<'a>, name: &Cel) -> Translated<Cas
 }
 
 pub(super) fn parts<'a>(image: &Cel) -> Value<'a> {
-    let piece = |text: &Cel, mark: &str, index: i64| {
-        text.method("split", [mark.into()]).field(index, Step { is_index: true, ..Step::REQUIRED })
-    };
+    let piece = |text: &Cel, mark: &str, index: i64| text.method("split", [mark.into()]).field(index, Step::INDEX);
     let (has_registry, has_digest) = (fits_regex(image, REGISTRY), image.method("contains", ["@".into()]));
     let registry = has_registry.choose(piece(image, "/", 0), "docker.io");
     let last = piece(image, "@", 0).method("find", ["[^/]*$".into()]);

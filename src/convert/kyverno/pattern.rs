@@ -270,9 +270,7 @@ fn equals(value: &Value, wanted: &Scalar) -> Translated<Option<Cel>> {
         {
             true.into()
         }
-        Sort::Loose if written.is_some_and(|text| Glob::new(text).is_universal()) => {
-            !Cel::call("type", [scalar.cel]).equals(Cel::global("map"))
-        }
+        Sort::Loose if written.is_some_and(|text| Glob::new(text).is_universal()) => !scalar.cel.has_type("map"),
         Sort::Int if written.is_some_and(|text| !Glob::has_wildcard(text)) => false.into(),
         _ => fits(&scalar.spelt(), wanted),
     }))

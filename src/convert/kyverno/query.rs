@@ -188,8 +188,8 @@ pub(super) fn as_truth<'a>(
 
 /// Where it is a number, and that number.
 pub(super) fn number(value: &Value) -> Option<(Cel, Cel)> {
-    let scalar = value.as_scalar().filter(|scalar| scalar.is_number() || scalar.sort == Sort::Loose)?;
-    let is = |name| Cel::call("type", [scalar.cel.clone()]).equals(Cel::global(name));
+    let scalar = value.as_scalar().filter(Scalar::may_be_number)?;
+    let is = |name| scalar.cel.has_type(name);
     Some((if scalar.is_number() { true.into() } else { is("int").or(&is("double")) }, scalar.cel))
 }
 

@@ -124,6 +124,14 @@ impl Scalar {
         matches!(self.sort, Sort::Text | Sort::Quantity)
     }
 
+    pub fn may_be_number(&self) -> bool {
+        self.is_number() || self.sort == Sort::Loose
+    }
+
+    pub fn may_be_string(&self) -> bool {
+        self.is_string() || self.sort == Sort::Loose
+    }
+
     /// How it is spelt in a string.
     pub fn spelt(&self) -> Cel {
         match self.sort {
@@ -292,7 +300,7 @@ impl<'a> Value<'a> {
         };
         match (self.untyped(), self.as_list()) {
             (Some(Object { cel, .. }), Some(list)) if is_plural(cel) => {
-                Cases::either(&Cel::call("type", [cel.clone()]).equals(Cel::global("list")), list, self.clone())
+                Cases::either(&cel.has_type("list"), list, self.clone())
             }
             _ => self.clone().into(),
         }

@@ -320,7 +320,7 @@ impl<'c> Check<'c> {
     fn on_annotations(&self) -> Cel {
         let annotations = &self.pod.annotations;
         let holds = |restriction: &Restriction, key: &Cel| {
-            let value = annotations.field(key, Step { is_index: true, ..Step::REQUIRED });
+            let value = annotations.field(key, Step::INDEX);
             let is_allowed = self.is_choice(&value, restriction.demand);
             // The containers that these are about are not in the Pod that Kyverno tries exclusions on.
             if restriction.path.ends_with('/') {

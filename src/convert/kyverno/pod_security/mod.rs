@@ -64,7 +64,7 @@ pub fn validations(
     let checks = checks(&pod, &|waiver| part(&camel_case(waiver.name)))?;
     let verdict = |(control, _, meets): &(&Control, u32, Cel), index: i64| {
         let verdicts = summaries.looped(Loop::Map, &summary, meets).named(&camel_case(&format!("{} ok", control.id)));
-        verdicts.field(index, Step { is_index: true, ..Step::REQUIRED })
+        verdicts.field(index, Step::INDEX)
     };
     let existed = may_exist.and(&Cel::one_of(checks.iter().map(|check| !verdict(check, 1)))).named("violatedBefore");
     Ok(checks.iter().map(|check| validation(check.0, check.1, verdict(check, 0).or(&existed))).collect())
