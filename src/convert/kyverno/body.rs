@@ -171,15 +171,14 @@ impl<'a> Translator<'a> {
 
     /// On one line, as the API server wants it.
     fn line(&self, text: &str) -> Translated<Cel> {
-        let mut marked = self.with_marks(&on_one_line(text))?;
-        let mut parts = Vec::new();
-        while let Some((before, value, after)) = self.first_mark(&marked) {
+        let marked = self.with_marks(&on_one_line(text))?;
+        let ((marks, end), mut parts) = (self.split_at_marks(&marked), Vec::new());
+        for (before, value) in marks {
             // A message that can't be worked out would be lost whole.
             let shown = Cases::either(&value.errs(), Scalar::text(""), value);
             parts.extend([before.into(), shown.select(|it| Ok(self.spelt(it)?.cel))?]);
-            marked = after.to_owned();
         }
-        let line = concat(parts.into_iter().chain([marked.into()]));
+        let line = concat(parts.into_iter().chain([end.into()]));
         Ok(if line.operands(&Op::Add).iter().any(Cel::is_literal) { line } else { Cel::call("string", [line]) })
     }
 }

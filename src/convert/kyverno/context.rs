@@ -85,10 +85,20 @@ impl<'a> Translator<'a> {
     }
 
     /// The text before the first mark, that mark's value, and the text after it.
-    pub(super) fn first_mark<'t>(&self, text: &'t str) -> Option<(&'t str, Cases<'a>, &'t str)> {
+    fn first_mark<'t>(&self, text: &'t str) -> Option<(&'t str, Cases<'a>, &'t str)> {
         let (before, rest) = text.split_once(MARK[0])?;
         let (number, after) = rest.split_once(MARK[1])?;
         Some((before, self.marks.borrow().get(number.parse::<usize>().ok()?)?.clone(), after))
+    }
+
+    /// Each mark's value with the text before it, and the text after the last.
+    pub(super) fn split_at_marks<'t>(&self, mut text: &'t str) -> (Vec<(&'t str, Cases<'a>)>, &'t str) {
+        let mut marks = Vec::new();
+        while let Some((before, value, after)) = self.first_mark(text) {
+            marks.push((before, value));
+            text = after;
+        }
+        (marks, text)
     }
 
     pub(super) fn sole_mark(&self, text: &str) -> Option<Cases<'a>> {
@@ -99,13 +109,17 @@ impl<'a> Translator<'a> {
 
     /// Where one of the variables that are marked in a text ends in an error.
     pub(super) fn errors_in(&self, text: &str) -> Cel {
-        self.first_mark(text).map_or(false.into(), |(_, value, after)| value.errs().or(&self.errors_in(after)))
+        let (marks, _) = self.split_at_marks(text);
+        marks.iter().rfold(false.into(), |later, (_, value)| value.errs().or(&later))
     }
 
     /// The string that a text with marks stands for.
     pub(super) fn marked(&self, text: &str) -> Translated<Cases<'a>> {
-        let Some((before, value, after)) = self.first_mark(text) else { return Ok(Scalar::text(text).into()) };
-        let rest = self.marked(after)?;
+        let (marks, end) = self.split_at_marks(text);
+        marks.iter().try_rfold(Scalar::text(end).into(), |rest, (before, value)| self.joined(before, value, &rest))
+    }
+
+    fn joined(&self, before: &str, value: &Cases<'a>, rest: &Cases<'a>) -> Translated<Cases<'a>> {
         value.then(|value| {
             let spelt = self.spelt(value)?;
             rest.then(|rest| {
