@@ -4,6 +4,7 @@ use std::io::{self, Write};
 
 use serde_json::{Value, json};
 
+use super::markdown::MAX_JOB_SUMMARY_BYTES;
 use super::markdown::escape::{block, code, prose};
 use super::{Style, printable};
 use crate::diff::{Change, Diff, Effect, Topic};
@@ -29,7 +30,6 @@ const EFFECTS: [(Effect, &str, &str); 6] = [
     (Effect::Unknown, "Can't tell, for rules that don't block", "unknown"),
     (Effect::Neutral, "No change in behaviour found", "neutral"),
 ];
-const MAX_JOB_SUMMARY_BYTES: usize = 1_000_000;
 
 pub fn write_changes(out: &mut dyn Write, format: DiffFormat, diff: &Diff, style: Style) -> io::Result<()> {
     match format {
@@ -59,10 +59,6 @@ fn verdict(diff: &Diff) -> String {
     }
 }
 
-fn place(change: &Change, style: Style) -> String {
-    format!("{}:{}", style.path(change.location.path()), change.location.start().line)
-}
-
 /// Why the sides that object do so.
 fn reasons(Witness { before, after, .. }: &Witness) -> impl Iterator<Item = String> {
     let sides = [("Before", before), ("Now", after)].into_iter().filter(|(_, it)| it.decision != Decision::Admitted);
@@ -77,7 +73,11 @@ fn human(out: &mut dyn Write, diff: &Diff, style: Style) -> io::Result<()> {
             // A line that starts with `::` is a command to GitHub's runner, so no text of a user's starts one.
             writeln!(out, "\n  * {}", printable(&alike[0].subject))?;
             for change in alike {
-                writeln!(out, "    - {}", printable(&format!("{} ({})", change.message, place(change, style))))?;
+                writeln!(
+                    out,
+                    "    - {}",
+                    printable(&format!("{} ({})", change.message, style.line(&change.location)))
+                )?;
                 let Some(witness) = &change.witness else { continue };
                 witness.request.to_yaml().lines().try_for_each(|line| writeln!(out, "      | {}", printable(line)))?;
                 reasons(witness).try_for_each(|reason| writeln!(out, "      {}", printable(&reason)))?;
@@ -98,7 +98,7 @@ pub fn changes_as_markdown(diff: &Diff, max_bytes: usize, style: Style) -> Strin
             item += &format!(
                 "- {} in {}: {}\n",
                 code(&change.subject),
-                code(&place(change, style)),
+                code(&style.line(&change.location)),
                 prose(&change.message)
             );
             if let Some(witness) = &change.witness {

@@ -40,7 +40,7 @@ fn write_case(out: &mut dyn Write, finding: &Finding, path: &str, style: Style) 
     let line = finding.location.start().line;
     writeln!(out, r#"    <testcase name="{name}" classname="{path}" file="{path}" line="{line}">"#)?;
     let message = escaped(&finding.message);
-    let text = description(finding, style).iter().map(|line| escaped(line)).collect::<Vec<_>>().join("&#10;");
+    let text = escaped_description(finding, style);
     match finding.severity {
         Severity::Advice => writeln!(out, r#"      <skipped message="{message}">{text}</skipped>"#)?,
         severity => writeln!(out, r#"      <failure type="{severity}" message="{message}">{text}</failure>"#)?,
@@ -52,4 +52,8 @@ pub(super) fn escaped(text: &str) -> String {
     let text = printable(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;");
     // XML has no way to write these two.
     text.replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
+}
+
+pub(super) fn escaped_description(finding: &Finding, style: Style) -> String {
+    description(finding, style).iter().map(|line| escaped(line)).collect::<Vec<_>>().join("&#10;")
 }

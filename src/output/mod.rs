@@ -81,6 +81,11 @@ impl Style<'_> {
         format!("{}:{line}:{column}", self.path(location.path()))
     }
 
+    /// `path:line`.
+    fn line(&self, location: &Location) -> String {
+        format!("{}:{}", self.path(location.path()), location.start().line)
+    }
+
     /// A fingerprint that is unique even in a report on several projects.
     pub fn fingerprint(&self, finding: &Finding) -> String {
         digest([self.path(finding.location.path()).as_str(), &finding.identity])

@@ -4,8 +4,8 @@ use std::io::{self, Write};
 
 use serde_json::{Value, json};
 
-use super::junit::escaped;
-use super::{Style, description, printable, write_findings};
+use super::junit::{escaped, escaped_description};
+use super::{Style, printable, write_findings};
 use crate::source::words::count;
 use crate::source::{Finding, Location};
 use crate::suite::{Case, Report, Status, Suite};
@@ -118,7 +118,7 @@ fn write_junit(out: &mut dyn Write, report: &Report, style: Style) -> io::Result
                 writeln!(out, "/>")?;
                 continue;
             };
-            let text = description(&finding, style).iter().map(|line| escaped(line)).collect::<Vec<_>>().join("&#10;");
+            let text = escaped_description(&finding, style);
             let message = escaped(&finding.message);
             writeln!(out, ">\n      <{element} message=\"{message}\">{text}</{element}>\n    </testcase>")?;
         }

@@ -15,7 +15,7 @@ use crate::source::words::count;
 use crate::source::{Finding, Location, Safety};
 
 /// A step summary on GitHub holds 1 MiB.
-const MAX_JOB_SUMMARY_BYTES: usize = 1_000_000;
+pub(super) const MAX_JOB_SUMMARY_BYTES: usize = 1_000_000;
 const MAX_RELATED: usize = 5;
 
 pub(super) fn write(out: &mut dyn Write, report: &Report, style: Style) -> io::Result<()> {
@@ -65,7 +65,7 @@ fn title(finding: &Finding) -> String {
 }
 
 fn place(location: &Location, style: Style) -> String {
-    code(&format!("{}:{}", style.path(location.path()), location.start().line))
+    code(&style.line(location))
 }
 
 /// Items of a list, without their bullets.

@@ -104,7 +104,7 @@ pub(super) fn verdicts(rules: &[RuleReport], style: Style) -> Section {
         let ready = verdict.ready_in.iter().filter(|_| verdict.readiness == Readiness::ReadyInNamespaces);
         let places =
             [labelled("ready in", ready.map(code)), labelled("enforced in", verdict.enforced_in.iter().map(code))];
-        let place = format!("{}:{}", style.path(verdict.location.path()), verdict.location.start().line);
+        let place = style.line(&verdict.location);
         let details = places.into_iter().flatten().chain(verdict.reasons.iter().cloned()).collect();
         Row { cells: vec![triage.name(), word.to_owned(), place], details, tone }
     };
@@ -142,7 +142,7 @@ pub(super) fn register(rollout: &Rollout, style: Style) -> Section {
         let or_dash = |text: Option<String>| text.unwrap_or_else(|| "-".to_owned());
         let name =
             entry.namespace.iter().map(|it| it.as_str()).chain([entry.name.as_str()]).collect::<Vec<_>>().join("/");
-        let place = format!("{}:{}", style.path(entry.location.path()), entry.location.start().line);
+        let place = style.line(&entry.location);
         let share = |it: &Share| {
             format!("{} of the {} of {} ({})", it.exempt, count(it.targets, "target"), it.rule, percent(it))
         };
