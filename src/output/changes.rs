@@ -4,6 +4,7 @@ use std::io::{self, Write};
 
 use serde_json::{Value, json};
 
+use super::json::write_value;
 use super::markdown::MAX_JOB_SUMMARY_BYTES;
 use super::markdown::escape::{block, code, prose};
 use super::{Style, printable};
@@ -35,7 +36,7 @@ pub fn write_changes(out: &mut dyn Write, format: DiffFormat, diff: &Diff, style
     match format {
         DiffFormat::Human => human(out, diff, style),
         DiffFormat::Markdown => out.write_all(changes_as_markdown(diff, MAX_JOB_SUMMARY_BYTES, style).as_bytes()),
-        DiffFormat::Json => writeln!(out, "{:#}", as_json(diff, style)),
+        DiffFormat::Json => write_value(out, &as_json(diff, style)),
     }
 }
 
@@ -166,4 +167,26 @@ fn as_json(diff: &Diff, style: Style) -> Value {
     };
     let summary = json!({"policies": diff.policies, "changes": diff.changes.len(), "weakens": diff.weakens()});
     json!({"version": 1, "changes": diff.changes.iter().map(change).collect::<Vec<_>>(), "summary": summary})
+}
+
+#[cfg(test)]
+mod tests {
+    use std::path::Path;
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::source::{Location, SourceFile, Span};
+
+    #[test]
+    fn json_holds_no_command_for_a_ci_runner() {
+        let location = Location { file: Arc::new(SourceFile::new("/policy.yaml", "kind: Policy")), span: Span::EMPTY };
+        let (subject, message) = ("Policy/##[error]".to_owned(), String::new());
+        let change =
+            Change { effect: Effect::Admits, topic: Topic::Removed, subject, location, message, witness: None };
+        let (diff, mut out) = (Diff { changes: vec![change], policies: 1 }, Vec::new());
+        write_changes(&mut out, DiffFormat::Json, &diff, Style { base: Path::new("/"), color: false }).unwrap();
+        let text = String::from_utf8(out).unwrap();
+        assert!(!text.contains("##["), "{text}");
+        assert_eq!(serde_json::from_str::<Value>(&text).unwrap()["changes"][0]["subject"], "Policy/##[error]");
+    }
 }
