@@ -113,9 +113,10 @@ fn deliver(session: &Session, arguments: &ConvertArguments, rewrites: &[Rewrite]
 fn store(rewrites: &[&Rewrite], folder: &Path, may_replace: bool) -> Result<(), Failure> {
     let mut paths: Vec<PathBuf> = Vec::new();
     for rewrite in rewrites {
+        // A name comes from a manifest, and must not lead out of the folder.
+        let stem = rewrite.name.replace(|it: char| !it.is_alphanumeric() && it != '.', "-");
         // A repository often holds one policy once for each environment.
-        let names =
-            std::iter::once(rewrite.name.clone()).chain((2..).map(|number| format!("{}-{number}", rewrite.name)));
+        let names = std::iter::once(stem.clone()).chain((2..).map(|number| format!("{stem}-{number}")));
         paths.extend(names.map(|name| folder.join(format!("{name}.yaml"))).find(|path| !paths.contains(path)));
     }
     if let Some(taken) = paths.iter().find(|path| !may_replace && path.symlink_metadata().is_ok()) {

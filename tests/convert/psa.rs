@@ -4,7 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use crate::cluster::Cluster;
-use crate::common::{Run, Sandbox};
+use crate::common::{Run, Sandbox, files_below};
 
 const BASELINE: &str = "podSecurity: {level: baseline, version: latest}";
 const NO_HOST_PID: &str = "pattern: {spec: {=(hostPID): 'false'}}";
@@ -232,4 +232,14 @@ fn a_namespace_under_a_kustomization_is_labelled_or_named() {
     let run = sandbox.run(&["convert", "--to", "psa", "."]);
     assert_eq!(labels(&run), ["shop enforce=baseline enforce-version=v1.34"]);
     assert_says(&run, 0, &["this Namespace gets no labels", "renamed/namespace.yaml"]);
+}
+
+#[test]
+fn a_name_with_slashes_stays_in_the_output_folder() {
+    let (policy, namespace) = (policy("standard", "Enforce", BASELINE, ""), namespace("a/../../b", ""));
+    let sandbox = Sandbox::with(&[("policies/all.yaml", &policy), ("dump.yaml", &namespace)]);
+    let run = sandbox.run(&["convert", "--to", "psa", "policies", "--resources", "dump.yaml", "--out", "out"]);
+    let out = sandbox.path().join("out");
+    assert_eq!(files_below(&out), [out.join("namespace-a-..-..-b.yaml")], "{}", run.stderr);
+    assert!(!sandbox.path().join("b.yaml").exists());
 }
