@@ -120,11 +120,10 @@ pub fn run(session: &Session, arguments: &ApplyArguments) -> Result<Verdict, Fai
         None => on_resources(session, arguments)?,
     };
     if evaluation.results.is_empty() && !arguments.allow_empty {
-        let failure = Failure::new(format!(
+        return Err(Failure::empty(format!(
             "nothing was evaluated: no rule applies to any of the {}",
             count(evaluation.report.documents, "resource")
-        ));
-        return Err(failure.help("pass --allow-empty if that is expected"));
+        )));
     }
     arguments.reports.print(session, &evaluation)?;
     arguments.reports.write_files(session, &evaluation)?;

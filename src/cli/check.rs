@@ -113,9 +113,7 @@ fn manifests(session: &Session, arguments: &CheckArguments, input: &mut Input) -
     }
     match Resource::read_all(&input.files, &paths, &session.options)? {
         none if none.is_empty() && arguments.gate.allow_empty => Ok(None),
-        none if none.is_empty() => {
-            Err(Failure::new("--resources holds no manifest").help("pass --allow-empty if that is expected"))
-        }
+        none if none.is_empty() => Err(Failure::empty("--resources holds no manifest")),
         all => Ok(Some(all.into_iter().map(|it| (it.locate(it.root.span), it.root)).collect())),
     }
 }

@@ -81,6 +81,10 @@ impl Session {
         normalize(&self.folder.join(path))
     }
 
+    pub fn all_absolute(&self, paths: &[PathBuf]) -> Vec<PathBuf> {
+        paths.iter().map(|path| self.absolute(path)).collect()
+    }
+
     /// The style of standard output.
     pub fn style(&self) -> Style<'_> {
         Style { base: &self.folder, color: wants_color(&io::stdout()) }
@@ -98,6 +102,13 @@ impl Input {
         Input { files: MemoryFiles::over(&Disk), reads_stdin: false }
     }
 
+    pub fn claim_stdin(&mut self) -> Result<(), Failure> {
+        if std::mem::replace(&mut self.reads_stdin, true) {
+            return Err(Failure::new("standard input can be read only once"));
+        }
+        Ok(())
+    }
+
     /// Makes paths absolute. `-`, or a `stdin_name`, adds standard input.
     pub fn paths(
         &mut self,
@@ -109,9 +120,7 @@ impl Input {
         let mut paths: Vec<PathBuf> =
             named.iter().filter(|path| !is_stdin(path)).map(|path| session.absolute(path)).collect();
         if named.iter().any(is_stdin) || stdin_name.is_some() {
-            if std::mem::replace(&mut self.reads_stdin, true) {
-                return Err(Failure::new("standard input can be read only once"));
-            }
+            self.claim_stdin()?;
             let path = session.absolute(stdin_name.unwrap_or(Path::new("<stdin>")));
             let bytes = host::read_limited(io::stdin(), 0)
                 .map_err(|error| Failure::new(format!("can't read standard input: {error}")))?;
@@ -122,9 +131,13 @@ impl Input {
     }
 }
 
-fn wants_color(stream: &impl IsTerminal) -> bool {
-    let is_dumb = std::env::var_os("TERM").is_some_and(|term| term == "dumb");
-    stream.is_terminal() && !is_dumb && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+/// Whether a stream is a terminal that obeys escape codes.
+pub fn is_smart_terminal(stream: &impl IsTerminal) -> bool {
+    stream.is_terminal() && std::env::var_os("TERM").is_none_or(|term| term != "dumb")
+}
+
+pub fn wants_color(stream: &impl IsTerminal) -> bool {
+    is_smart_terminal(stream) && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
 }
 
 /// Writes results to standard output. A reader that stops reading is no error.
@@ -165,6 +178,11 @@ pub struct Failure {
 impl Failure {
     pub fn new(message: impl Into<String>) -> Failure {
         Failure { message: message.into(), location: None, help: None, findings: Vec::new() }
+    }
+
+    /// For a run that found nothing to work on.
+    pub fn empty(message: impl Into<String>) -> Failure {
+        Failure::new(message).help("pass --allow-empty if that is expected")
     }
 
     pub fn help(self, help: impl Into<String>) -> Failure {

@@ -81,8 +81,10 @@ pub fn run(session: &Session, arguments: &ConvertArguments) -> Result<Verdict, F
     let rewrites = rewrite::convert(&input.files, &paths, &session.options, dialect, &resources)?;
     if rewrites.is_empty() && !arguments.allow_empty {
         PolicySet::load(&input.files, &paths, &session.options)?;
-        let failure = Failure::new(format!("nothing to convert: found no policy that can become a {}", dialect.kind()));
-        return Err(failure.help("pass --allow-empty if that is expected"));
+        return Err(Failure::empty(format!(
+            "nothing to convert: found no policy that can become a {}",
+            dialect.kind()
+        )));
     }
     let verdict = deliver(session, arguments, &rewrites)?;
     if rewrites.iter().any(|rewrite| rewrite.converted > 0) {

@@ -42,17 +42,13 @@ pub struct DiffArguments {
 impl ReportFormat for DiffFormat {
     type Results = diff::Diff;
 
-    fn is_read_by_forge(self) -> bool {
-        false
-    }
-
     fn write(self, out: &mut dyn Write, diff: &diff::Diff, style: Style) -> io::Result<()> {
         write_changes(out, self, diff, style)
     }
 }
 
 pub fn run(session: &Session, arguments: &DiffArguments) -> Result<Verdict, Failure> {
-    let paths: Vec<PathBuf> = arguments.paths.iter().map(|path| session.absolute(path)).collect();
+    let paths = session.all_absolute(&arguments.paths);
     let repository = gate::repository_of(&paths)?;
     let since = Since::open(&repository, &repository.merge_base(&arguments.base)?)?;
     let mut input = Input::new();
@@ -60,8 +56,7 @@ pub fn run(session: &Session, arguments: &DiffArguments) -> Result<Verdict, Fail
     let resources = Resource::read_all(&input.files, &named, &session.options)?;
     let diff = diff::compare((since.base(), &Disk), &paths, &resources, &session.options)?;
     if diff.policies == 0 && diff.changes.is_empty() && !arguments.allow_empty {
-        let failure = Failure::new("nothing to compare: neither revision has an admission policy here");
-        return Err(failure.help("pass --allow-empty if that is expected"));
+        return Err(Failure::empty("nothing to compare: neither revision has an admission policy here"));
     }
     arguments.reports.print(session, &diff)?;
     arguments.reports.write_files(session, &diff)?;

@@ -3,6 +3,7 @@ use std::io::{ErrorKind, Write};
 use std::path::PathBuf;
 
 use super::Verdict;
+use super::check::reports::unwritable;
 use super::common::{Failure, Session, note};
 use crate::config::FILE_NAME;
 
@@ -19,7 +20,7 @@ pub fn run(session: &Session, arguments: &InitArguments) -> Result<Verdict, Fail
     let written = File::create_new(folder.join(FILE_NAME)).and_then(|mut it| it.write_all(include_bytes!("init.toml")));
     written.map_err(|error| match error.kind() {
         ErrorKind::AlreadyExists => Failure::new(format!("{} exists already", shown.display())),
-        _ => Failure::new(format!("can't write {}: {error}", shown.display())),
+        _ => unwritable(&shown, &error),
     })?;
     note(&format!("Wrote {}.", shown.display()));
     if let Some(outer) = folder.ancestors().skip(1).map(|it| it.join(FILE_NAME)).find(|it| it.is_file()) {

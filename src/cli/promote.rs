@@ -77,10 +77,6 @@ pub struct PromoteArguments {
 impl ReportFormat for RolloutFormat {
     type Results = Rollout;
 
-    fn is_read_by_forge(self) -> bool {
-        false
-    }
-
     fn write(self, out: &mut dyn Write, rollout: &Rollout, style: Style) -> io::Result<()> {
         output::write_rollout(out, self, rollout, style)
     }
@@ -161,7 +157,7 @@ fn refuse_pointless(arguments: &PromoteArguments, assessment: &Assessment, evide
         _ => None,
     };
     if let Some(lack) = lack.filter(|_| !arguments.allow_empty) {
-        return Err(Failure::new(format!("nothing to judge: {lack}")).help("pass --allow-empty if that is expected"));
+        return Err(Failure::empty(format!("nothing to judge: {lack}")));
     }
     let Some(unknown) = arguments.require.iter().chain(&arguments.only).find(|it| assessment.named(it).is_empty())
     else {

@@ -64,7 +64,7 @@ struct Connection {
 
 pub fn run(session: &Session, arguments: &ReviewArguments) -> Result<Verdict, Failure> {
     let environment = Environment(&|name| std::env::var(name).ok());
-    let paths: Vec<PathBuf> = arguments.paths.iter().map(|path| session.absolute(path)).collect();
+    let paths = session.all_absolute(&arguments.paths);
     let repository = gate::repository_of(&paths)?;
     let connection = environment.target(&arguments.overrides).map_err(Failure::new)?.map(|target| {
         let forge = forge::connect(&target)?;

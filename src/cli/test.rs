@@ -35,21 +35,16 @@ pub struct TestArguments {
 impl ReportFormat for TestFormat {
     type Results = Report;
 
-    fn is_read_by_forge(self) -> bool {
-        false
-    }
-
     fn write(self, out: &mut dyn Write, report: &Report, style: Style) -> io::Result<()> {
         output::write_tests(out, self, report, style)
     }
 }
 
 pub fn run(session: &Session, arguments: &TestArguments) -> Result<Verdict, Failure> {
-    let paths: Vec<PathBuf> = arguments.paths.iter().map(|path| session.absolute(path)).collect();
+    let paths = session.all_absolute(&arguments.paths);
     let report = suite::run(&Disk, &paths, &session.options)?;
     if report.suites.is_empty() && !arguments.allow_empty {
-        let failure = Failure::new("nothing to test: found no kyverno-test.yaml or gator suite that expects a result");
-        return Err(failure.help("pass --allow-empty if that is expected"));
+        return Err(Failure::empty("nothing to test: found no kyverno-test.yaml or gator suite that expects a result"));
     }
     arguments.reports.print(session, &report)?;
     arguments.reports.write_files(session, &report)?;

@@ -95,8 +95,7 @@ impl GateArguments {
 
     pub fn refuse_empty(&self, report: &Report) -> Result<(), Failure> {
         if report.is_vacuous() && !self.allow_empty {
-            let failure = Failure::new("nothing to check: found no admission policy, or all of it is excluded");
-            return Err(failure.help("pass --allow-empty if that is expected"));
+            return Err(Failure::empty("nothing to check: found no admission policy, or all of it is excluded"));
         }
         Ok(())
     }

@@ -15,7 +15,9 @@ use crate::output::{self, Format, Style};
 pub trait ReportFormat: ValueEnum + Copy + Send + Sync + 'static {
     type Results;
 
-    fn is_read_by_forge(self) -> bool;
+    fn is_read_by_forge(self) -> bool {
+        false
+    }
 
     fn write(self, out: &mut dyn Write, results: &Self::Results, style: Style) -> io::Result<()>;
 }

@@ -21,8 +21,7 @@ pub fn run(
         return Err(Failure::new("nothing to label: the project declares no Namespace, and the rules name none")
             .help("name each one with --namespace, or give their manifests with --resources"));
     } else if labelling.rewrites.is_empty() && !arguments.allow_empty {
-        return Err(Failure::new("nothing to convert: found no Kyverno ClusterPolicy or Policy")
-            .help("pass --allow-empty if that is expected"));
+        return Err(Failure::empty("nothing to convert: found no Kyverno ClusterPolicy or Policy"));
     }
     let verdict = deliver(session, arguments, &labelling.rewrites)?;
     labelling.summary.iter().flat_map(|paragraph| paragraph.lines()).for_each(note);

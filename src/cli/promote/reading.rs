@@ -1,10 +1,10 @@
 //! Reads the files of `--reports`, with progress on a terminal.
 
 use std::fs::File;
-use std::io::{self, IsTerminal, Read, Write};
+use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
-use crate::cli::common::{Failure, Input, Session, note};
+use crate::cli::common::{Failure, Input, Session, is_smart_terminal, note};
 use crate::config::Config;
 use crate::output::printable;
 use crate::promote::Reports;
@@ -63,7 +63,7 @@ pub fn read_reports(
     input: &mut Input,
     config: &Config,
 ) -> Result<Reports, Failure> {
-    let is_watched = io::stderr().is_terminal() && std::env::var_os("TERM").is_none_or(|term| term != "dumb");
+    let is_watched = is_smart_terminal(&io::stderr());
     let mut reports = Reports::default();
     let mut read = |name: &str, opened: io::Result<(Box<dyn Read>, u64)>| {
         let label = is_watched.then(|| printable(name).into_owned());
@@ -77,9 +77,7 @@ pub fn read_reports(
     };
     for path in named {
         if path == Path::new("-") {
-            if std::mem::replace(&mut input.reads_stdin, true) {
-                return Err(Failure::new("standard input can be read only once"));
-            }
+            input.claim_stdin()?;
             read("standard input", Ok((Box::new(io::stdin()), 0)))?;
             continue;
         }
