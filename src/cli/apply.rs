@@ -8,8 +8,10 @@ use clap::ValueEnum;
 use clap::builder::PossibleValue;
 
 use super::Verdict;
-use super::check::reports::{ReportArguments, ReportFormat};
-use super::common::{Failure, Input, Session, note};
+use super::failure::Failure;
+use super::reports::{ReportArguments, ReportFormat};
+use super::session::{Input, Session};
+use super::streams::note;
 use crate::apply::{Evaluation, PolicySet, Resource, RuleResult, Submission};
 use crate::checks::assign_fingerprints;
 use crate::eval::{Outcome, Requester};

@@ -1,19 +1,16 @@
-pub(super) mod gate;
-pub(super) mod reports;
-
 use std::path::PathBuf;
 
-use gate::{GateArguments, Since};
-use reports::ReportArguments;
-
 use super::Verdict;
-use super::common::{Failure, Input, Session, note, print};
+use super::failure::Failure;
+use super::gate::{self, GateArguments, Since};
+use super::reports::{ReportArguments, store};
+use super::session::{Input, Session};
+use super::streams::{note, print};
 use crate::analysis::{self, Options};
 use crate::apply::Resource;
 use crate::baseline::Run;
 use crate::checks::Manifests;
 use crate::fix::{self, Change};
-use crate::host;
 use crate::output;
 use crate::source::Safety;
 use crate::source::words::count;
@@ -120,17 +117,4 @@ fn manifests(session: &Session, arguments: &CheckArguments, input: &mut Input) -
 
 fn fix_count(changes: &[Change]) -> String {
     count(changes.iter().map(|change| change.fixes).sum(), "fix")
-}
-
-/// Writes every file that can be written before it gives up on those that can't.
-pub(super) fn store(session: &Session, changes: &[Change]) -> Result<(), Failure> {
-    let failure = |change: &Change| {
-        let error = host::replace(&change.before, &change.after).err()?;
-        Some(format!("{} was not changed: {error}", session.style().path(change.before.path())))
-    };
-    let failures: Vec<String> = changes.iter().filter_map(failure).collect();
-    if !failures.is_empty() {
-        return Err(Failure::new(failures.join("\n")));
-    }
-    Ok(())
 }

@@ -4,8 +4,10 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::Verdict;
-use super::check::reports::write_file;
-use super::common::{Failure, Input, Session, note, print, remarks};
+use super::failure::Failure;
+use super::reports::write_file;
+use super::session::{Input, Session};
+use super::streams::{note, print, remarks};
 use crate::apply::{PolicySet, Resource};
 use crate::convert::Dialect;
 use crate::output::printable;
@@ -104,7 +106,7 @@ fn deliver(session: &Session, arguments: &ConvertArguments, rewrites: &[Rewrite]
             out.write_all(written.iter().map(|it| it.yaml.as_str()).collect::<Vec<_>>().join("---\n").as_bytes())
         })?,
     }
-    rewrites.iter().for_each(|rewrite| remarks(session, &rewrite.remarks));
+    rewrites.iter().for_each(|rewrite| remarks(&rewrite.remarks, session.style()));
     let total = |part: fn(&Rewrite) -> usize| rewrites.iter().map(part).sum::<usize>();
     let (converted, declined) = (total(|it| it.converted), total(|it| it.declined));
     note(&format!("Converted {converted} of {}.", count(converted + declined, "rule")));

@@ -2,9 +2,10 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use super::Verdict;
-use super::check::gate::{self, Since};
-use super::check::reports::{ReportArguments, ReportFormat};
-use super::common::{Failure, Input, Session};
+use super::failure::Failure;
+use super::gate::{self, Since};
+use super::reports::{ReportArguments, ReportFormat};
+use super::session::{Input, Session};
 use crate::apply::Resource;
 use crate::diff;
 use crate::host::Disk;

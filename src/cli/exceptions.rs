@@ -1,10 +1,12 @@
 use std::path::PathBuf;
 
 use super::Verdict;
-use super::check::reports::ReportArguments;
-use super::common::{Failure, Input, Session, note};
-use super::promote::reading::read_reports;
-use super::promote::{day, policy_paths, soon};
+use super::dumps::{policy_paths, read_reports};
+use super::failure::Failure;
+use super::reports::ReportArguments;
+use super::rollout::{day, soon};
+use super::session::{Input, Session};
+use super::streams::note;
 use crate::apply::{PolicySet, Resource, Submission};
 use crate::output::RolloutFormat;
 use crate::promote::{Evidence, Register, Reports, Rollout};

@@ -1,7 +1,8 @@
 use std::io::{self, Write};
 
 use super::Verdict;
-use super::common::{Failure, print};
+use super::failure::Failure;
+use super::streams::print;
 use crate::checks::{RULES, Rule};
 use crate::source::words::closest;
 

@@ -2,7 +2,8 @@ use std::path::PathBuf;
 
 use clap::CommandFactory;
 
-use super::common::{Failure, print};
+use super::failure::Failure;
+use super::streams::print;
 use super::{Arguments, Verdict};
 use crate::checks::Rule;
 use crate::config::json_schema;

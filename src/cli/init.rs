@@ -3,8 +3,10 @@ use std::io::{ErrorKind, Write};
 use std::path::PathBuf;
 
 use super::Verdict;
-use super::check::reports::unwritable;
-use super::common::{Failure, Session, note};
+use super::failure::Failure;
+use super::reports::unwritable;
+use super::session::Session;
+use super::streams::note;
 use crate::config::FILE_NAME;
 
 /// Write a lint.toml that shows every setting

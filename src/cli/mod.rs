@@ -2,22 +2,29 @@
 
 mod apply;
 mod check;
-mod common;
 mod convert;
 mod diff;
+mod dumps;
 mod exceptions;
 mod explain;
+mod failure;
+mod gate;
 mod generate;
 mod init;
 mod promote;
+mod reports;
 mod review;
+mod rollout;
 mod server;
+mod session;
+mod streams;
 mod test;
 
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use common::{Failure, Session};
+use failure::Failure;
+use session::Session;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -42,7 +49,7 @@ struct Arguments {
     #[command(subcommand)]
     command: Command,
     #[command(flatten)]
-    common: common::CommonArguments,
+    common: session::CommonArguments,
 }
 
 #[derive(Subcommand)]

@@ -1,19 +1,16 @@
-pub(super) mod reading;
-
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use jiff::civil::Date;
-
 use super::Verdict;
-use super::check::reports::{ReportArguments, ReportFormat, write_file};
-use super::check::store;
-use super::common::{Failure, Input, Session, note, print};
+use super::dumps::{policy_paths, read_reports};
+use super::reports::{ReportArguments, store, write_file};
+use super::rollout::{day, soon};
+
+use super::failure::Failure;
+use super::session::{Input, Session};
+use super::streams::{note, print};
 use crate::analysis;
 use crate::apply::PolicySet;
-use crate::checks::Settings;
-use crate::checks::exceptions::day_meant;
-use crate::output::{self, RolloutFormat, Style};
+use crate::output::{self, RolloutFormat};
 use crate::promote::{Assessment, Choice, Evidence, Extent, Inputs, Readiness, Register, Rollout, Terms};
 use crate::source::words::{and_list, closest, count};
 use crate::source::{MemoryFiles, Severity, SourceFile};
@@ -74,45 +71,6 @@ pub struct PromoteArguments {
     exception_namespace: Option<String>,
 }
 
-impl ReportFormat for RolloutFormat {
-    type Results = Rollout;
-
-    fn write(self, out: &mut dyn Write, rollout: &Rollout, style: Style) -> io::Result<()> {
-        output::write_rollout(out, self, rollout, style)
-    }
-}
-
-/// The day that an option's value stands for.
-pub(super) fn day(option: &str, text: &str, today: Date) -> Result<Date, Failure> {
-    day_meant(text, today).ok_or_else(|| {
-        Failure::new(format!("{option} can't read `{text}`"))
-            .help("write a date as YYYY-MM-DD, or a time such as 30d or 6w")
-    })
-}
-
-/// The day up to which lint.toml calls an expiry soon.
-pub(super) fn soon(settings: &Settings) -> Date {
-    let days = i64::from(settings.config.exceptions.expiring_soon_days);
-    settings.today.saturating_add(jiff::SignedDuration::from_hours(days * 24))
-}
-
-/// The paths of the policies. Dumps of reports that lie among them are hidden, as they can be very large.
-pub(super) fn policy_paths(
-    session: &Session,
-    named: &[PathBuf],
-    reports: &[PathBuf],
-    input: &mut Input,
-) -> Result<Vec<PathBuf>, Failure> {
-    let mut paths = input.paths(session, named, None)?;
-    paths.extend(paths.is_empty().then(|| session.folder.clone()));
-    for file in reports.iter().flat_map(|path| reading::files_of(session, path)) {
-        if !paths.contains(&file) && file.is_file() {
-            input.files.insert(SourceFile::new(file, ""));
-        }
-    }
-    Ok(paths)
-}
-
 pub fn run(session: &Session, arguments: &PromoteArguments) -> Result<Verdict, Failure> {
     let mut input = Input::new();
     let paths = policy_paths(session, &arguments.paths, &arguments.reports, &mut input)?;
@@ -120,7 +78,7 @@ pub fn run(session: &Session, arguments: &PromoteArguments) -> Result<Verdict, F
         return Err(Failure::new("--write can't change standard input").help("name the file, or use --diff"));
     }
     let set = PolicySet::read(&input.files, &paths, &session.options)?;
-    let evidence = Evidence::new(reading::read_reports(session, &arguments.reports, &mut input, &set.settings.config)?);
+    let evidence = Evidence::new(read_reports(session, &arguments.reports, &mut input, &set.settings.config)?);
     let inputs = Inputs { files: &input.files, paths: &paths, options: &session.options, set: &set };
     let assessment = Assessment::new(&inputs, &evidence)?;
     refuse_pointless(arguments, &assessment, &evidence)?;

@@ -3,9 +3,11 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use super::Verdict;
-use super::check::gate::{self, GateArguments, Judgement, Since};
-use super::check::reports::{self, ReportArguments};
-use super::common::{Failure, Session, note, print};
+use super::failure::Failure;
+use super::gate::{self, GateArguments, Judgement, Since};
+use super::reports::{self, ReportArguments};
+use super::session::Session;
+use super::streams::{note, print};
 use crate::analysis::{self, Report};
 use crate::baseline::{Changes, Run};
 use crate::diff;

@@ -3,7 +3,8 @@ use std::io::{self, BufReader};
 use jiff::civil::Date;
 
 use super::Verdict;
-use super::common::{Failure, Session};
+use super::failure::Failure;
+use super::session::Session;
 use crate::lsp::{self, Ending, Environment};
 use crate::{checks, host};
 

@@ -2,8 +2,10 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use super::Verdict;
-use super::check::reports::{ReportArguments, ReportFormat};
-use super::common::{Failure, Session, note};
+use super::failure::Failure;
+use super::reports::{ReportArguments, ReportFormat};
+use super::session::Session;
+use super::streams::note;
 use crate::host::Disk;
 use crate::output::{self, Style, TestFormat};
 use crate::source::words::count;

@@ -2,7 +2,9 @@ use std::path::PathBuf;
 
 use super::{ConvertArguments, Verdict, deliver};
 use crate::apply::Resource;
-use crate::cli::common::{Failure, Session, note};
+use crate::cli::failure::Failure;
+use crate::cli::session::Session;
+use crate::cli::streams::note;
 use crate::kube::names::is_dns_label;
 use crate::rewrite::psa;
 use crate::source::Files;

@@ -1,17 +1,17 @@
-//! What every command shares: its options, its output and the error that ends it.
+//! The options that every command has, and the files that it reads.
 
-use std::io::{self, BufWriter, IsTerminal, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use jiff::civil::Date;
 
+use super::failure::Failure;
+use super::streams::wants_color;
 use crate::analysis::{self, ConfigChoice, Options, RenderOptions};
-use crate::apply::Refusal;
-use crate::config::{ConfigError, Targets, Version};
-use crate::eval::LoadError;
+use crate::config::{Targets, Version};
 use crate::host::{self, Disk};
-use crate::output::{self, Style, printable};
-use crate::source::{Files, Finding, Location, MemoryFiles, SourceFile, normalize};
+use crate::output::Style;
+use crate::source::{Files, MemoryFiles, SourceFile, normalize};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Global options")]
@@ -128,101 +128,5 @@ impl Input {
             paths.push(path);
         }
         Ok(paths)
-    }
-}
-
-/// Whether a stream is a terminal that obeys escape codes.
-pub fn is_smart_terminal(stream: &impl IsTerminal) -> bool {
-    stream.is_terminal() && std::env::var_os("TERM").is_none_or(|term| term != "dumb")
-}
-
-pub fn wants_color(stream: &impl IsTerminal) -> bool {
-    is_smart_terminal(stream) && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
-}
-
-/// Writes results to standard output. A reader that stops reading is no error.
-pub fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(), Failure> {
-    let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
-    match write(&mut out).and_then(|()| out.flush()) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-            Err(Failure::new(format!("can't write the results: {error}")))
-        }
-        _ => Ok(()),
-    }
-}
-
-/// Writes a line to standard error.
-pub fn note(message: &str) {
-    // With standard error closed there is nobody to tell.
-    let _ = writeln!(io::stderr(), "{}", printable(message));
-}
-
-/// Writes findings that are not a command's result to standard error.
-pub fn remarks(session: &Session, findings: &[Finding]) {
-    let _ = output::write_findings(
-        &mut io::stderr(),
-        findings,
-        Style { color: wants_color(&io::stderr()), ..session.style() },
-    );
-}
-
-/// Why a job could not be done.
-pub struct Failure {
-    message: String,
-    location: Option<Location>,
-    help: Option<String>,
-    /// Shown before the message.
-    findings: Vec<Finding>,
-}
-
-impl Failure {
-    pub fn new(message: impl Into<String>) -> Failure {
-        Failure { message: message.into(), location: None, help: None, findings: Vec::new() }
-    }
-
-    /// For a run that found nothing to work on.
-    pub fn empty(message: impl Into<String>) -> Failure {
-        Failure::new(message).help("pass --allow-empty if that is expected")
-    }
-
-    pub fn help(self, help: impl Into<String>) -> Failure {
-        Failure { help: Some(help.into()), ..self }
-    }
-
-    pub fn print(&self) {
-        let folder = std::env::current_dir().unwrap_or_default();
-        let style = Style { base: &folder, color: wants_color(&io::stderr()) };
-        let _ = output::write_findings(&mut io::stderr(), &self.findings, style);
-        let _ =
-            output::write_error(&mut io::stderr(), &self.message, self.location.as_ref(), self.help.as_deref(), style);
-    }
-}
-
-impl From<LoadError> for Failure {
-    fn from(LoadError { location, message }: LoadError) -> Failure {
-        Failure { location: Some(location), ..Failure::new(message) }
-    }
-}
-
-impl From<Refusal> for Failure {
-    fn from(refusal: Refusal) -> Failure {
-        match refusal {
-            Refusal::Run(error) => error.into(),
-            Refusal::Unloadable(error) => error.into(),
-            Refusal::Invalid(findings) => {
-                Failure { findings, ..Failure::new("a policy does not load, so none was used") }
-            }
-        }
-    }
-}
-
-impl From<analysis::Error> for Failure {
-    fn from(error: analysis::Error) -> Failure {
-        match error {
-            analysis::Error::Config(ConfigError { location, message, help }) => {
-                Failure { location, help, ..Failure::new(message) }
-            }
-            other => Failure::new(other.to_string()),
-        }
     }
 }

@@ -1,4 +1,4 @@
-//! Where a run's report goes, and in which formats.
+//! Where a run's reports and changed files go, and in which formats.
 
 use std::fs;
 use std::io::{self, Write};
@@ -6,9 +6,12 @@ use std::path::{Path, PathBuf};
 
 use clap::ValueEnum;
 
+use super::failure::Failure;
+use super::session::Session;
+use super::streams::print;
 use crate::analysis::Report;
-use crate::cli::common::{Failure, Session, print};
-use crate::host::git;
+use crate::fix::Change;
+use crate::host::{git, replace};
 use crate::output::{self, Format, Style};
 
 /// The formats that a command can give its results in. `human` is one of them.
@@ -95,4 +98,17 @@ pub fn write_file(path: &Path, bytes: &[u8]) -> Result<(), Failure> {
 
 pub fn unwritable(path: &Path, error: &io::Error) -> Failure {
     Failure::new(format!("can't write {}: {error}", path.display()))
+}
+
+/// Writes every file that can be written before it gives up on those that can't.
+pub fn store(session: &Session, changes: &[Change]) -> Result<(), Failure> {
+    let failure = |change: &Change| {
+        let error = replace(&change.before, &change.after).err()?;
+        Some(format!("{} was not changed: {error}", session.style().path(change.before.path())))
+    };
+    let failures: Vec<String> = changes.iter().filter_map(failure).collect();
+    if !failures.is_empty() {
+        return Err(Failure::new(failures.join("\n")));
+    }
+    Ok(())
 }

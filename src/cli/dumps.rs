@@ -4,12 +4,14 @@ use std::fs::File;
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
-use crate::cli::common::{Failure, Input, Session, is_smart_terminal, note};
+use super::failure::Failure;
+use super::session::{Input, Session};
+use super::streams::{is_smart_terminal, note};
 use crate::config::Config;
 use crate::output::printable;
 use crate::promote::Reports;
-use crate::source::is_manifest_path;
 use crate::source::words::count;
+use crate::source::{SourceFile, is_manifest_path};
 
 const MEGABYTE: u64 = 1_000_000;
 const CLEAR_LINE: &str = "\r\x1b[K";
@@ -44,7 +46,7 @@ impl<R> Drop for Progress<R> {
 }
 
 /// A folder stands for the YAML and JSON files below it.
-pub fn files_of(session: &Session, named: &Path) -> Vec<PathBuf> {
+fn files_of(session: &Session, named: &Path) -> Vec<PathBuf> {
     let path = session.absolute(named);
     // Dumps are mostly in `.gitignore`, so the folder is not walked as one of policies is.
     let walk = ignore::WalkBuilder::new(&path).standard_filters(false).hidden(true).build();
@@ -90,4 +92,21 @@ pub fn read_reports(
         note(&format!("Read {} in {}.", count(reports.results, "result"), count(reports.reports, "report")));
     }
     Ok(reports)
+}
+
+/// The paths of the policies. Dumps of reports that lie among them are hidden, as they can be very large.
+pub fn policy_paths(
+    session: &Session,
+    named: &[PathBuf],
+    reports: &[PathBuf],
+    input: &mut Input,
+) -> Result<Vec<PathBuf>, Failure> {
+    let mut paths = input.paths(session, named, None)?;
+    paths.extend(paths.is_empty().then(|| session.folder.clone()));
+    for file in reports.iter().flat_map(|path| files_of(session, path)) {
+        if !paths.contains(&file) && file.is_file() {
+            input.files.insert(SourceFile::new(file, ""));
+        }
+    }
+    Ok(paths)
 }

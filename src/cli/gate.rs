@@ -3,12 +3,14 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
+use super::Verdict;
+use super::failure::Failure;
 use super::reports::write_file;
+use super::session::Session;
+use super::streams::note;
 use crate::analysis::{self, Options, Report};
 use crate::baseline::{self, Base, Baseline, Changes, Compared, Entry, Run};
 use crate::checks::Selection;
-use crate::cli::Verdict;
-use crate::cli::common::{Failure, Session, note};
 use crate::host::Disk;
 use crate::host::git::{self, Commit, GitError, Repository, Revision};
 use crate::source::words::count;
