@@ -22,10 +22,10 @@ use crate::source::words::count;
 
 const EXAMPLES: &str = "\
 Examples:
-  admitlint apply policies/ --resource manifests/
-  helm template . | admitlint apply policies/ --resource -
-  admitlint apply policies/ --resource new.yaml --old old.yaml --user jane --group developers
-  admitlint apply policies/ --resource manifests/ --format policy-report
+  admitlint apply policies/ --resources manifests/
+  helm template . | admitlint apply policies/ --resources -
+  admitlint apply policies/ --resources new.yaml --old old.yaml --user jane --group developers
+  admitlint apply policies/ --resources manifests/ --format policy-report
   tofu show -json plan.bin | admitlint apply policies/ --warn policies/drift.yaml --payload -";
 
 /// Evaluate policies on manifests, as a cluster would, or on a plan
@@ -36,8 +36,8 @@ pub struct ApplyArguments {
     #[arg(value_name = "POLICY", required_unless_present = "warn")]
     policies: Vec<PathBuf>,
     /// A file or folder of manifests, or `-` for standard input (repeatable)
-    #[arg(long, short, visible_alias = "resources", value_name = "PATH", required_unless_present = "payload")]
-    resource: Vec<PathBuf>,
+    #[arg(long, short, visible_alias = "resource", value_name = "PATH", required_unless_present = "payload")]
+    resources: Vec<PathBuf>,
     /// Objects that the cluster already holds, such as Namespaces and ConfigMaps. They are not evaluated
     #[arg(long, value_name = "PATH", help_heading = "The request")]
     context: Vec<PathBuf>,
@@ -152,7 +152,7 @@ pub fn run(session: &Session, arguments: &ApplyArguments) -> Result<Verdict, Fai
 
 fn on_resources(session: &Session, arguments: &ApplyArguments) -> Result<Evaluation, Failure> {
     let mut input = Input::new();
-    let named = [&arguments.policies, &arguments.resource, &arguments.context, &arguments.old];
+    let named = [&arguments.policies, &arguments.resources, &arguments.context, &arguments.old];
     let [policies, resources, context, old] = named.map(|paths| input.paths(session, paths, None));
     let read = |paths: Result<Vec<PathBuf>, Failure>| {
         Ok::<_, Failure>(Resource::read_all(&input.files, &paths?, &session.options)?)

@@ -34,7 +34,7 @@ pub struct ConvertArguments {
     #[arg(long, value_enum, ignore_case = true, required_unless_present = "against")]
     to: Option<Target>,
     /// Write a file for each policy to this folder, in place of standard output
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, value_name = "FOLDER")]
     out: Option<PathBuf>,
     /// Replace files that are in the folder already
     #[arg(long, requires = "out")]

@@ -30,7 +30,7 @@ pub struct ExceptionsArguments {
     #[arg(long, value_name = "WHEN")]
     expiring: Option<String>,
     /// PolicyReports, for the share of each rule's targets that is exempt (repeatable)
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "PATH")]
     reports: Vec<PathBuf>,
     /// Manifests to take that share from instead (repeatable)
     #[arg(long, short, visible_alias = "resource", value_name = "PATH", conflicts_with = "reports")]

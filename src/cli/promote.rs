@@ -32,7 +32,7 @@ pub struct PromoteArguments {
     #[arg(value_name = "PATH")]
     paths: Vec<PathBuf>,
     /// A snapshot of a cluster's reports, a folder of them, or `-` for standard input (repeatable)
-    #[arg(long, value_name = "FILE", required = true)]
+    #[arg(long, value_name = "PATH", required = true)]
     reports: Vec<PathBuf>,
     #[command(flatten)]
     output: ReportArguments<RolloutFormat>,

@@ -20,13 +20,13 @@ use crate::source::words::{and_list, code};
 #[command(next_help_heading = "Plans and other payloads")]
 pub struct PayloadArguments {
     /// A JSON or YAML file, such as a Terraform or OpenTofu plan, or `-` for standard input
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["resource", "context", "operation", "old", "user", "group"])]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["resources", "context", "operation", "old", "user", "group"])]
     pub payload: Option<PathBuf>,
     /// Policies whose violations are warnings (repeatable)
-    #[arg(long, value_name = "POLICY", requires = "payload", conflicts_with = "resource")]
+    #[arg(long, value_name = "POLICY", requires = "payload", conflicts_with = "resources")]
     warn: Vec<PathBuf>,
     /// A JMESPath expression that picks what to judge. Each item of a list is judged by itself
-    #[arg(long, value_name = "EXPRESSION", requires = "payload", conflicts_with = "resource")]
+    #[arg(long, value_name = "EXPRESSION", requires = "payload", conflicts_with = "resources")]
     pre_process: Option<String>,
 }
 
