@@ -9,6 +9,7 @@ use super::{Admission, Cluster, Evaluator, Finish, Loaded, Membership, Outcome, 
 use crate::kube::pod_template_path;
 use crate::lang::Fault;
 use crate::lang::cel::Dialect;
+use crate::lang::jmespath::with_floats;
 use crate::model::cel_policy::{CelException, CelPolicy, Flavor};
 use crate::model::resources::{FailurePolicy, exactly_or_all};
 use crate::model::{Document, Object};
@@ -46,7 +47,8 @@ pub fn on_payload<'a>(
     cluster: &Cluster,
 ) -> Option<Verdict<'a>> {
     let policy = Policy::of(document, documents, cluster).filter(Policy::is_for_payloads)?;
-    let object = if payload.style == Style::Block { payload.clone() } else { with_doubles(payload) };
+    // Kyverno reads every number of a JSON file as a double, but not those of YAML.
+    let object = if payload.style == Style::Block { payload.clone() } else { with_floats(payload) };
     let (finish, exceptions) =
         policy.run(policy.model, Bindings::without_request(cluster).with("object", object), cluster);
     Some(Verdict {
@@ -56,11 +58,6 @@ pub fn on_payload<'a>(
         finish,
         exceptions,
     })
-}
-
-/// Kyverno reads every number of a JSON file as a double, but not those of YAML.
-fn with_doubles(node: &Node) -> Node {
-    node.as_number().map_or_else(|| node.map_children(with_doubles), |number| node.with_value(Value::Float(number)))
 }
 
 /// The controllers that get a copy, by the way to their Pod template.

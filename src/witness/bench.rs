@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::case::{Case, digest, merged};
-use super::clues::{Clues, LOOKUPS, NAMESPACE, OBJECT, OLD_OBJECT, USER, path};
+use super::clues::{Clues, LOOKUPS, NAMESPACE, OBJECT, OLD_OBJECT, USER};
 use super::manifest::{manifest, stored};
 use super::report::Request;
 use super::targets::{Target, targets};
@@ -48,10 +48,9 @@ impl<'a> Bench<'a> {
             loaded.push(Loaded { policies, given: cluster, cluster: Cow::Borrowed(cluster) });
             clues.read(index, documents, cluster);
         }
-        clues.add(&extras.paths, extras.pod_security);
+        clues.add_extras(extras);
         let relabelled = relabelled(sides);
-        let namespaces = (path("metadata.namespace"), relabelled.iter().cloned().map(Node::from).collect());
-        clues.add((!relabelled.is_empty()).then_some(namespaces).as_slice(), false);
+        clues.add_namespaces(&relabelled);
         clues.share_values();
         let reads_namespace = clues.clues.iter().any(|clue| clue.path.first().is_some_and(|root| root == NAMESPACE));
         let targets = sides.last().map(|side| targets(&clues, side.cluster)).unwrap_or_default();

@@ -21,7 +21,6 @@ pub use report::{Class, Comparison, Decision, Difference, Judgement, Request, Wi
 
 use crate::eval::{Admission, Cluster, LoadError, Verdict};
 use crate::model::Document;
-use crate::source::Text;
 use crate::yaml::Node;
 
 /// Policies of any dialects, with their bindings, templates and exceptions, and the cluster that they see.
@@ -34,9 +33,7 @@ pub struct Side<'s, 'a> {
 /// What to vary besides that which the policies read.
 #[derive(Clone, Debug, Default)]
 pub struct Extras {
-    /// The keys that lead from an object to a field, with no step for lists, and values to try there.
-    pub paths: Vec<(Vec<Text>, Vec<Node>)>,
-    /// Every field that the Pod Security Standards restrict. With it, `paths` are only for Pods and their controllers.
+    /// Every field that the Pod Security Standards restrict.
     pub pod_security: bool,
 }
 

@@ -4,8 +4,8 @@ use std::fmt;
 
 use crate::eval::{Cluster, Outcome, Requester, Verdict};
 use crate::kube::{Kind, Operation};
+use crate::source::Text;
 use crate::source::words::{on_one_line, rule_name};
-use crate::source::{Location, Text};
 use crate::yaml::{Node, to_yaml};
 
 /// What a set of policies does with a request.
@@ -52,7 +52,7 @@ pub struct Judgement {
     pub policy: Text,
     pub rule: Text,
     pub message: String,
-    pub cause: Option<Location>,
+
     /// The rule ended in an error, not in a failure.
     pub is_error: bool,
 }
@@ -138,7 +138,7 @@ impl Judgement {
             policy: verdict.map(|it| it.policy.written_name()).unwrap_or_default().into(),
             rule: verdict.map(|it| it.rule.clone()).unwrap_or_default(),
             message: verdict.map(|it| it.finish.message.clone()).unwrap_or_default(),
-            cause: verdict.and_then(|it| it.finish.cause.clone()),
+
             is_error: verdict.is_some_and(|it| it.finish.outcome == Outcome::Error),
         }
     }

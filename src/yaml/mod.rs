@@ -12,7 +12,7 @@ mod template;
 mod write;
 
 pub use action::has_unknowns;
-pub use build::{MAX_ALIAS_NODES, MAX_DEPTH};
+pub use build::MAX_DEPTH;
 pub use documents::{Problem, ProblemKind, Stream, Tree, parse, parse_data, parse_embedded, parse_literally};
 pub use node::{Entry, Node, Style, Value};
 pub use offsets::OffsetMap;

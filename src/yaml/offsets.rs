@@ -56,14 +56,6 @@ impl OffsetMap {
         if derived.is_empty() { Span::at(start) } else { Span::new(start, self.end(derived.end())) }
     }
 
-    /// The place in the derived text that an offset in the file corresponds to.
-    pub fn derived_offset(&self, source: usize) -> usize {
-        match self.pieces[..self.pieces.partition_point(|piece| piece.source.start() <= source)].last() {
-            Some(piece) => (piece.derived.start() + source - piece.source.start()).min(piece.derived.end()),
-            None => 0,
-        }
-    }
-
     fn start(&self, offset: usize) -> usize {
         match self.pieces.get(self.pieces.partition_point(|piece| piece.derived.end() <= offset)) {
             Some(piece) if piece.is_verbatim() => piece.source.start() + offset - piece.derived.start(),

@@ -13,9 +13,9 @@ mod value;
 pub use eval::{Dialect, Interpreter};
 pub use jpx_core::ast::{Ast, Comparator};
 pub use query::Query;
-pub use strings::{VersionBound, clean_path, version_range};
+pub use strings::clean_path;
 pub use template::{Piece, has_word, is_dynamic, mentions, pieces};
-pub use value::{all, any, equal, is_truthy, to_text, weigh, whole, with_floats};
+pub use value::{all, equal, to_text, weigh, whole, with_floats};
 
 use super::SyntaxError;
 use crate::source::Span;

@@ -1,4 +1,4 @@
-use super::{Autogen, Conditions, ContextEntry, Enforcement, Match, Rule};
+use super::{Autogen, Conditions, Enforcement, Match, Rule};
 use crate::model::Meta;
 use crate::model::expression::Named;
 use crate::model::field::{Field, List};
@@ -69,20 +69,16 @@ impl Policy {
 /// A CleanupPolicy or a ClusterCleanupPolicy, which deletes on a schedule and takes no part in admission.
 #[derive(Clone, Debug)]
 pub struct CleanupPolicy {
-    pub spec: Node,
     pub matches: Match,
     pub excludes: Match,
-    pub context: List<ContextEntry>,
     pub conditions: Conditions,
 }
 
 impl CleanupPolicy {
     pub fn read(spec: &Node) -> CleanupPolicy {
         CleanupPolicy {
-            spec: spec.clone(),
             matches: Match::read(spec, "match"),
             excludes: Match::read(spec, "exclude"),
-            context: ContextEntry::read_list(spec.get("context")),
             conditions: Conditions::read(spec.get("conditions")),
         }
     }

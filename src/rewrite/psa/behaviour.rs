@@ -58,7 +58,7 @@ impl Behaviour {
                 break;
             }
             (probe.found.pods, probe.objections) = (0, HashMap::new());
-            let extras = Extras { pod_security, ..Extras::default() };
+            let extras = Extras { pod_security };
             witness::generate(Side { documents: &documents, cluster }, &extras, |it| probe.visit(it))
                 .map_err(unloadable)?;
         }

@@ -13,6 +13,7 @@ use crate::model::kyverno::{Body, Policy};
 use crate::model::{Document, Object};
 use crate::scope::{Attribute, Bag, Scope, Test};
 use crate::source::{Span, Text};
+use crate::witness::Extras;
 use crate::yaml::Node;
 
 fn pods() -> Scope {
@@ -81,16 +82,20 @@ impl<'a> Clues<'a> {
         }
     }
 
-    /// Paths of the object with values to try there, and whether those of Pod Security count too.
-    pub fn add(&mut self, paths: &[(Vec<Text>, Vec<Node>)], pod_security: bool) {
-        let scope = if pod_security { pods() } else { Scope::Everything };
+    pub fn add_extras(&mut self, extras: &Extras) {
+        let scope = if extras.pod_security { pods() } else { Scope::Everything };
         self.begin(Reader { side: 0, policy: None, rule: None, scope, parts: Vec::new() });
-        for (keys, values) in paths {
-            let place = keys.iter().fold(Flow::at(super::OBJECT), |flow, key| self.select(&flow, key));
-            self.compare(&place, &Flow::constant(Node::list(values.iter().cloned())), As::Glob);
-        }
-        if pod_security {
+        if extras.pod_security {
             self.pod_security(&[]);
+        }
+    }
+
+    /// Namespaces to try objects in.
+    pub fn add_namespaces(&mut self, names: &[Text]) {
+        self.begin(Reader { side: 0, policy: None, rule: None, scope: Scope::Everything, parts: Vec::new() });
+        if !names.is_empty() {
+            let place = self.follow(&Flow::at(super::OBJECT), "metadata.namespace");
+            self.compare(&place, &Flow::constant(Node::list(names.iter().cloned())), As::Glob);
         }
     }
 
