@@ -2,10 +2,9 @@ use std::path::{Path, PathBuf};
 
 use super::Verdict;
 use super::dumps::{policy_paths, read_reports};
+use super::failure::Failure;
 use super::reports::{ReportArguments, store, write_file};
 use super::rollout::{day, soon};
-
-use super::failure::Failure;
 use super::session::{Input, Session};
 use super::streams::{note, print};
 use crate::analysis;

@@ -171,7 +171,6 @@ impl<'a> Bench<'a> {
             );
             verdicts.push(side.policies.evaluate(admission.insert(sent), side.given));
         }
-
         Some(Trial { request, admission: admission?, verdicts })
     }
 

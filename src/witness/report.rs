@@ -52,7 +52,6 @@ pub struct Judgement {
     pub policy: Text,
     pub rule: Text,
     pub message: String,
-
     /// The rule ended in an error, not in a failure.
     pub is_error: bool,
 }
@@ -138,7 +137,6 @@ impl Judgement {
             policy: verdict.map(|it| it.policy.written_name()).unwrap_or_default().into(),
             rule: verdict.map(|it| it.rule.clone()).unwrap_or_default(),
             message: verdict.map(|it| it.finish.message.clone()).unwrap_or_default(),
-
             is_error: verdict.is_some_and(|it| it.finish.outcome == Outcome::Error),
         }
     }
