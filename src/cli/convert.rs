@@ -4,8 +4,10 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::Verdict;
-use super::check::reports::write_file;
-use super::common::{Failure, Input, Session, note, print, remarks};
+use super::failure::Failure;
+use super::reports::write_file;
+use super::session::{Input, Session};
+use super::streams::{note, print, remarks};
 use crate::apply::{PolicySet, Resource};
 use crate::convert::Dialect;
 use crate::output::printable;
@@ -32,7 +34,7 @@ pub struct ConvertArguments {
     #[arg(long, value_enum, ignore_case = true, required_unless_present = "against")]
     to: Option<Target>,
     /// Write a file for each policy to this folder, in place of standard output
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, value_name = "FOLDER")]
     out: Option<PathBuf>,
     /// Replace files that are in the folder already
     #[arg(long, requires = "out")]
@@ -81,8 +83,10 @@ pub fn run(session: &Session, arguments: &ConvertArguments) -> Result<Verdict, F
     let rewrites = rewrite::convert(&input.files, &paths, &session.options, dialect, &resources)?;
     if rewrites.is_empty() && !arguments.allow_empty {
         PolicySet::load(&input.files, &paths, &session.options)?;
-        let failure = Failure::new(format!("nothing to convert: found no policy that can become a {}", dialect.kind()));
-        return Err(failure.help("pass --allow-empty if that is expected"));
+        return Err(Failure::empty(format!(
+            "nothing to convert: found no policy that can become a {}",
+            dialect.kind()
+        )));
     }
     let verdict = deliver(session, arguments, &rewrites)?;
     if rewrites.iter().any(|rewrite| rewrite.converted > 0) {
@@ -102,7 +106,7 @@ fn deliver(session: &Session, arguments: &ConvertArguments, rewrites: &[Rewrite]
             out.write_all(written.iter().map(|it| it.yaml.as_str()).collect::<Vec<_>>().join("---\n").as_bytes())
         })?,
     }
-    rewrites.iter().for_each(|rewrite| remarks(session, &rewrite.remarks));
+    rewrites.iter().for_each(|rewrite| remarks(&rewrite.remarks, session.style()));
     let total = |part: fn(&Rewrite) -> usize| rewrites.iter().map(part).sum::<usize>();
     let (converted, declined) = (total(|it| it.converted), total(|it| it.declined));
     note(&format!("Converted {converted} of {}.", count(converted + declined, "rule")));
@@ -113,9 +117,10 @@ fn deliver(session: &Session, arguments: &ConvertArguments, rewrites: &[Rewrite]
 fn store(rewrites: &[&Rewrite], folder: &Path, may_replace: bool) -> Result<(), Failure> {
     let mut paths: Vec<PathBuf> = Vec::new();
     for rewrite in rewrites {
+        // A name comes from a manifest, and must not lead out of the folder.
+        let stem = rewrite.name.replace(|it: char| !it.is_alphanumeric() && it != '.', "-");
         // A repository often holds one policy once for each environment.
-        let names =
-            std::iter::once(rewrite.name.clone()).chain((2..).map(|number| format!("{}-{number}", rewrite.name)));
+        let names = std::iter::once(stem.clone()).chain((2..).map(|number| format!("{stem}-{number}")));
         paths.extend(names.map(|name| folder.join(format!("{name}.yaml"))).find(|path| !paths.contains(path)));
     }
     if let Some(taken) = paths.iter().find(|path| !may_replace && path.symlink_metadata().is_ok()) {

@@ -2,9 +2,10 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use super::Verdict;
-use super::check::gate::{self, Since};
-use super::check::reports::{ReportArguments, ReportFormat};
-use super::common::{Failure, Input, Session};
+use super::failure::Failure;
+use super::gate::{self, Since};
+use super::reports::{ReportArguments, ReportFormat};
+use super::session::{Input, Session};
 use crate::apply::Resource;
 use crate::diff;
 use crate::host::Disk;
@@ -42,17 +43,13 @@ pub struct DiffArguments {
 impl ReportFormat for DiffFormat {
     type Results = diff::Diff;
 
-    fn is_read_by_forge(self) -> bool {
-        false
-    }
-
     fn write(self, out: &mut dyn Write, diff: &diff::Diff, style: Style) -> io::Result<()> {
         write_changes(out, self, diff, style)
     }
 }
 
 pub fn run(session: &Session, arguments: &DiffArguments) -> Result<Verdict, Failure> {
-    let paths: Vec<PathBuf> = arguments.paths.iter().map(|path| session.absolute(path)).collect();
+    let paths = session.all_absolute(&arguments.paths);
     let repository = gate::repository_of(&paths)?;
     let since = Since::open(&repository, &repository.merge_base(&arguments.base)?)?;
     let mut input = Input::new();
@@ -60,8 +57,7 @@ pub fn run(session: &Session, arguments: &DiffArguments) -> Result<Verdict, Fail
     let resources = Resource::read_all(&input.files, &named, &session.options)?;
     let diff = diff::compare((since.base(), &Disk), &paths, &resources, &session.options)?;
     if diff.policies == 0 && diff.changes.is_empty() && !arguments.allow_empty {
-        let failure = Failure::new("nothing to compare: neither revision has an admission policy here");
-        return Err(failure.help("pass --allow-empty if that is expected"));
+        return Err(Failure::empty("nothing to compare: neither revision has an admission policy here"));
     }
     arguments.reports.print(session, &diff)?;
     arguments.reports.write_files(session, &diff)?;

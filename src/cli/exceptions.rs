@@ -1,10 +1,12 @@
 use std::path::PathBuf;
 
 use super::Verdict;
-use super::check::reports::ReportArguments;
-use super::common::{Failure, Input, Session, note};
-use super::promote::reading::read_reports;
-use super::promote::{day, policy_paths, soon};
+use super::dumps::{policy_paths, read_reports};
+use super::failure::Failure;
+use super::reports::ReportArguments;
+use super::rollout::{day, soon};
+use super::session::{Input, Session};
+use super::streams::note;
 use crate::apply::{PolicySet, Resource, Submission};
 use crate::output::RolloutFormat;
 use crate::promote::{Evidence, Register, Reports, Rollout};
@@ -28,7 +30,7 @@ pub struct ExceptionsArguments {
     #[arg(long, value_name = "WHEN")]
     expiring: Option<String>,
     /// PolicyReports, for the share of each rule's targets that is exempt (repeatable)
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "PATH")]
     reports: Vec<PathBuf>,
     /// Manifests to take that share from instead (repeatable)
     #[arg(long, short, visible_alias = "resource", value_name = "PATH", conflicts_with = "reports")]

@@ -3,9 +3,11 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use super::Verdict;
-use super::check::gate::{self, GateArguments, Judgement, Since};
-use super::check::reports::{self, ReportArguments};
-use super::common::{Failure, Session, note, print};
+use super::failure::Failure;
+use super::gate::{self, GateArguments, Judgement, Since};
+use super::reports::{self, ReportArguments};
+use super::session::Session;
+use super::streams::{note, print};
 use crate::analysis::{self, Report};
 use crate::baseline::{Changes, Run};
 use crate::diff;
@@ -64,7 +66,7 @@ struct Connection {
 
 pub fn run(session: &Session, arguments: &ReviewArguments) -> Result<Verdict, Failure> {
     let environment = Environment(&|name| std::env::var(name).ok());
-    let paths: Vec<PathBuf> = arguments.paths.iter().map(|path| session.absolute(path)).collect();
+    let paths = session.all_absolute(&arguments.paths);
     let repository = gate::repository_of(&paths)?;
     let connection = environment.target(&arguments.overrides).map_err(Failure::new)?.map(|target| {
         let forge = forge::connect(&target)?;

@@ -2,8 +2,10 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use super::Verdict;
-use super::check::reports::{ReportArguments, ReportFormat};
-use super::common::{Failure, Session, note};
+use super::failure::Failure;
+use super::reports::{ReportArguments, ReportFormat};
+use super::session::Session;
+use super::streams::note;
 use crate::host::Disk;
 use crate::output::{self, Style, TestFormat};
 use crate::source::words::count;
@@ -35,21 +37,16 @@ pub struct TestArguments {
 impl ReportFormat for TestFormat {
     type Results = Report;
 
-    fn is_read_by_forge(self) -> bool {
-        false
-    }
-
     fn write(self, out: &mut dyn Write, report: &Report, style: Style) -> io::Result<()> {
         output::write_tests(out, self, report, style)
     }
 }
 
 pub fn run(session: &Session, arguments: &TestArguments) -> Result<Verdict, Failure> {
-    let paths: Vec<PathBuf> = arguments.paths.iter().map(|path| session.absolute(path)).collect();
+    let paths = session.all_absolute(&arguments.paths);
     let report = suite::run(&Disk, &paths, &session.options)?;
     if report.suites.is_empty() && !arguments.allow_empty {
-        let failure = Failure::new("nothing to test: found no kyverno-test.yaml or gator suite that expects a result");
-        return Err(failure.help("pass --allow-empty if that is expected"));
+        return Err(Failure::empty("nothing to test: found no kyverno-test.yaml or gator suite that expects a result"));
     }
     arguments.reports.print(session, &report)?;
     arguments.reports.write_files(session, &report)?;

@@ -8,14 +8,14 @@ use super::pairing::Group;
 use super::rules::{Logic, Rule};
 use super::snapshot::{Project, Unit, id_of};
 use super::{Change, Effect, Topic, exceptions, settings};
-use crate::apply::{Resource, Submission};
-use crate::eval::{Cluster, LoadError, Policies, Semantics};
+use crate::apply::{Resource, Submission, empty_cluster};
+use crate::eval::{Cluster, LoadError, Policies};
 use crate::model::{Document, Object};
 use crate::source::Span;
 use crate::witness::{self, Comparison, Decision, Side};
 use crate::yaml::Node;
 
-pub struct Bench<'s> {
+pub struct Comparer<'s> {
     pub resources: &'s [Resource],
 }
 
@@ -36,14 +36,14 @@ fn is_agreement(comparison: &Comparison) -> bool {
     comparison.real_differences().next().is_none() && comparison.unknown == 0 && comparison.objected_before > 0
 }
 
-impl Bench<'_> {
+impl Comparer<'_> {
     /// What the engines skip is taken from the newer revision for both, since a change of it is reported by itself.
     fn stages<'u>(&self, sides: [&[&'u Unit<'u>]; 2]) -> Option<[Stage<'u>; 2]> {
         let latest = *sides[1].first().or(sides[0].first())?;
         let Project { settings, skipped, .. } = latest.project;
         let is_one_dialect = sides.concat().iter().all(|unit| unit.main.header.group == latest.main.header.group);
         Some(sides.map(|units| {
-            let mut cluster = Cluster::new(Semantics::Cluster, settings.config.targets, settings.now());
+            let mut cluster = empty_cluster(settings);
             cluster.skipped_by_kyverno = if is_one_dialect { latest.skipped_by_kyverno() } else { skipped[0].clone() };
             cluster.skipped_by_gatekeeper = skipped[1].clone();
             let project = units.first().map_or(latest.project, |unit| unit.project);

@@ -4,6 +4,8 @@ use std::io::{self, Write};
 
 use serde_json::{Value, json};
 
+use super::json::write_value;
+use super::markdown::MAX_JOB_SUMMARY_BYTES;
 use super::markdown::escape::{block, code, prose};
 use super::{Style, printable};
 use crate::diff::{Change, Diff, Effect, Topic};
@@ -29,13 +31,12 @@ const EFFECTS: [(Effect, &str, &str); 6] = [
     (Effect::Unknown, "Can't tell, for rules that don't block", "unknown"),
     (Effect::Neutral, "No change in behaviour found", "neutral"),
 ];
-const MAX_JOB_SUMMARY_BYTES: usize = 1_000_000;
 
 pub fn write_changes(out: &mut dyn Write, format: DiffFormat, diff: &Diff, style: Style) -> io::Result<()> {
     match format {
         DiffFormat::Human => human(out, diff, style),
         DiffFormat::Markdown => out.write_all(changes_as_markdown(diff, MAX_JOB_SUMMARY_BYTES, style).as_bytes()),
-        DiffFormat::Json => writeln!(out, "{:#}", as_json(diff, style)),
+        DiffFormat::Json => write_value(out, &as_json(diff, style)),
     }
 }
 
@@ -59,10 +60,6 @@ fn verdict(diff: &Diff) -> String {
     }
 }
 
-fn place(change: &Change, style: Style) -> String {
-    format!("{}:{}", style.path(change.location.path()), change.location.start().line)
-}
-
 /// Why the sides that object do so.
 fn reasons(Witness { before, after, .. }: &Witness) -> impl Iterator<Item = String> {
     let sides = [("Before", before), ("Now", after)].into_iter().filter(|(_, it)| it.decision != Decision::Admitted);
@@ -77,7 +74,11 @@ fn human(out: &mut dyn Write, diff: &Diff, style: Style) -> io::Result<()> {
             // A line that starts with `::` is a command to GitHub's runner, so no text of a user's starts one.
             writeln!(out, "\n  * {}", printable(&alike[0].subject))?;
             for change in alike {
-                writeln!(out, "    - {}", printable(&format!("{} ({})", change.message, place(change, style))))?;
+                writeln!(
+                    out,
+                    "    - {}",
+                    printable(&format!("{} ({})", change.message, style.line(&change.location)))
+                )?;
                 let Some(witness) = &change.witness else { continue };
                 witness.request.to_yaml().lines().try_for_each(|line| writeln!(out, "      | {}", printable(line)))?;
                 reasons(witness).try_for_each(|reason| writeln!(out, "      {}", printable(&reason)))?;
@@ -98,7 +99,7 @@ pub fn changes_as_markdown(diff: &Diff, max_bytes: usize, style: Style) -> Strin
             item += &format!(
                 "- {} in {}: {}\n",
                 code(&change.subject),
-                code(&place(change, style)),
+                code(&style.line(&change.location)),
                 prose(&change.message)
             );
             if let Some(witness) = &change.witness {
@@ -166,4 +167,26 @@ fn as_json(diff: &Diff, style: Style) -> Value {
     };
     let summary = json!({"policies": diff.policies, "changes": diff.changes.len(), "weakens": diff.weakens()});
     json!({"version": 1, "changes": diff.changes.iter().map(change).collect::<Vec<_>>(), "summary": summary})
+}
+
+#[cfg(test)]
+mod tests {
+    use std::path::Path;
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::source::{Location, SourceFile, Span};
+
+    #[test]
+    fn json_holds_no_command_for_a_ci_runner() {
+        let location = Location { file: Arc::new(SourceFile::new("/policy.yaml", "kind: Policy")), span: Span::EMPTY };
+        let (subject, message) = ("Policy/##[error]".to_owned(), String::new());
+        let change =
+            Change { effect: Effect::Admits, topic: Topic::Removed, subject, location, message, witness: None };
+        let (diff, mut out) = (Diff { changes: vec![change], policies: 1 }, Vec::new());
+        write_changes(&mut out, DiffFormat::Json, &diff, Style { base: Path::new("/"), color: false }).unwrap();
+        let text = String::from_utf8(out).unwrap();
+        assert!(!text.contains("##["), "{text}");
+        assert_eq!(serde_json::from_str::<Value>(&text).unwrap()["changes"][0]["subject"], "Policy/##[error]");
+    }
 }

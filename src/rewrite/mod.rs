@@ -5,18 +5,18 @@ pub mod psa;
 mod remainder;
 mod verification;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use verification::{SIDES, compare_with};
 
 use crate::analysis::{self, Options};
-use crate::apply::{Resource, loading_options, stops_loading};
+use crate::apply::{Resource, stops_loading, workspaces};
 use crate::checks::{self, Settings};
 use crate::convert::{Dialect, Job};
 use crate::model::Document;
 use crate::project::{Manifest, View};
-use crate::source::{Files, Finding, Severity, is_test_material};
+use crate::source::{Files, Finding, Severity};
 
 /// What became of one policy.
 #[derive(Debug, Default)]
@@ -35,7 +35,7 @@ pub struct Rewrite {
 
 /// What a policy's rewrite may look at.
 #[derive(Clone, Copy)]
-pub struct Bench<'a> {
+pub struct Rewriter<'a> {
     pub job: Job<'a>,
     pub settings: &'a Settings,
     /// Compared on, besides the generated requests. They are in the cluster too.
@@ -50,7 +50,7 @@ pub fn of_document<'a>(
     dialect: Dialect,
 ) -> Rewrite {
     let job = Job { document, project, config: &settings.config, dialect };
-    Bench { job, settings, resources: &[] }.rewrite(job.parts())
+    Rewriter { job, settings, resources: &[] }.rewrite(job.parts())
 }
 
 /// Exceptions, CRDs and Kyverno's settings come from anywhere in a policy's project.
@@ -61,13 +61,8 @@ pub fn convert(
     dialect: Dialect,
     resources: &[Resource],
 ) -> Result<Vec<Rewrite>, analysis::Error> {
-    let is_wanted = |file: &Path| paths.iter().any(|path| file.starts_with(path) && !is_test_material(file, path));
     let mut rewrites = Vec::new();
-    for mut workspace in analysis::load(files, paths, &loading_options(options))? {
-        if let Some((path, error)) = workspace.unreadable.iter().find(|(path, _)| is_wanted(path)).cloned() {
-            return Err(analysis::Error::Read { path, error });
-        }
-        workspace.manifests.retain(|manifest| is_wanted(manifest.path()));
+    for workspace in workspaces(files, paths, options)? {
         let settings = &*workspace.settings;
         rewrites.extend(workspace.work_on(
             files,
@@ -99,7 +94,7 @@ fn in_file<'a>(
         match job.parts() {
             parts if parts.is_empty() => {}
             parts if own.is_empty() => {
-                let rewrite = rewrites.push_mut(Bench { job, settings, resources }.rewrite(parts));
+                let rewrite = rewrites.push_mut(Rewriter { job, settings, resources }.rewrite(parts));
                 if rewrite.converted > 0 && !patched.root().get("spec").is_fully_known() {
                     let message =
                         "a kustomization patches this policy, and its patch will not apply to the rewrite".to_owned();

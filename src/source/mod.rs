@@ -4,6 +4,7 @@ mod edit;
 mod file;
 mod files;
 mod finding;
+mod hash;
 mod render;
 mod span;
 pub mod words;
@@ -11,9 +12,11 @@ pub mod words;
 pub use edit::{Edit, Fix, Safety};
 pub use file::{Position, SourceFile};
 pub use files::{
-    EntryKind, Files, MAX_FILE_BYTES, MemoryFiles, ReadError, is_manifest_path, is_test_material, normalize, slash_path,
+    EntryKind, Files, MAX_FILE_BYTES, MemoryFiles, ReadError, is_manifest_path, is_named_by, is_test_material,
+    normalize, slash_path,
 };
 pub use finding::{Finding, Location, Related, Severity};
+pub use hash::hash;
 pub use render::{RenderJob, Rendered};
 pub use span::{Span, Spanned};
 

@@ -1,11 +1,9 @@
 //! The draft of a request: only what the search has chosen, in one tree that is easy to change and to shrink.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
-
 use super::clues::{OBJECT, OLD_OBJECT};
 use super::targets::Target;
 use crate::kube::Operation;
-use crate::source::Text;
+use crate::source::{Text, hash};
 use crate::yaml::{Node, Value};
 
 #[derive(Clone, Debug)]
@@ -113,12 +111,6 @@ pub fn digest(node: &Node) -> u64 {
     }
 }
 
-pub fn hash(value: impl Hash) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    value.hash(&mut hasher);
-    hasher.finish()
-}
-
 impl Case {
     pub fn with(&self, draft: Node) -> Case {
         Case { draft, ..*self }
@@ -139,7 +131,7 @@ impl Case {
             match (from.pod, to.pod) {
                 _ if from.sent.name == to.sent.name => object.clone(),
                 (Some(source), Some(destination)) => {
-                    let pod = source.iter().fold(object, |node, key| node.get(key));
+                    let pod = object.under(source);
                     let metadata = pod.get("metadata").without("name").without("namespace");
                     let parts = [("metadata", metadata), ("spec", pod.get("spec").without("ephemeralContainers"))];
                     let pod = Node::map(parts.into_iter().filter(|(_, part)| !part.entries().is_empty()));

@@ -2,9 +2,10 @@
 
 use std::fmt;
 
-use crate::eval::{Outcome, Requester, Verdict};
+use crate::eval::{Cluster, Outcome, Requester, Verdict};
 use crate::kube::{Kind, Operation};
-use crate::source::{Location, Text};
+use crate::source::Text;
+use crate::source::words::{on_one_line, rule_name};
 use crate::yaml::{Node, to_yaml};
 
 /// What a set of policies does with a request.
@@ -51,7 +52,6 @@ pub struct Judgement {
     pub policy: Text,
     pub rule: Text,
     pub message: String,
-    pub cause: Option<Location>,
     /// The rule ended in an error, not in a failure.
     pub is_error: bool,
 }
@@ -137,7 +137,6 @@ impl Judgement {
             policy: verdict.map(|it| it.policy.written_name()).unwrap_or_default().into(),
             rule: verdict.map(|it| it.rule.clone()).unwrap_or_default(),
             message: verdict.map(|it| it.finish.message.clone()).unwrap_or_default(),
-            cause: verdict.and_then(|it| it.finish.cause.clone()),
             is_error: verdict.is_some_and(|it| it.finish.outcome == Outcome::Error),
         }
     }
@@ -147,21 +146,41 @@ impl Judgement {
 impl fmt::Display for Judgement {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         let Judgement { decision, policy, rule, .. } = self;
-        let message = self.message.split_whitespace().collect::<Vec<_>>().join(" ");
-        let slash = if rule.is_empty() { "" } else { "/" };
+        let message = on_one_line(&self.message);
+        let name = rule_name(policy, rule);
         let why = match decision {
             Decision::Admitted => return write!(formatter, "{decision}"),
-            Decision::Unknown => return write!(formatter, "{decision}: `{policy}{slash}{rule}` needs {message}"),
+            Decision::Unknown => return write!(formatter, "{decision}: `{name}` needs {message}"),
             _ if self.is_error => ", with an error: ",
             _ if message.is_empty() => "",
             _ => ": ",
         };
-        write!(formatter, "{decision} by `{policy}{slash}{rule}`{why}{message}")
+        write!(formatter, "{decision} by `{name}`{why}{message}")
     }
 }
 
 impl Request {
     pub const USUAL_USER: &str = "someone";
+
+    /// The creation of a manifest as it is, by the usual requester.
+    pub fn creating(object: &Node, cluster: &Cluster) -> Request {
+        Request {
+            kind: cluster.kind_of(object),
+            subresource: Text::default(),
+            operation: Operation::Create,
+            object: object.without_spans(),
+            old_object: None,
+            requester: Requester::authenticated(Request::USUAL_USER, &[]),
+            namespace: None,
+            looked_up: Vec::new(),
+        }
+    }
+
+    /// Its headline, with its objects indented below.
+    pub fn describe(&self) -> String {
+        let objects: String = self.to_yaml().lines().map(|line| format!("    {line}\n")).collect();
+        format!("{}:\n{objects}", self.headline())
+    }
 
     /// Such as "UPDATE of a Pod's `ephemeralcontainers`, by `alice`".
     pub fn headline(&self) -> String {
@@ -208,7 +227,6 @@ impl Request {
 impl Witness {
     /// The request, its objects and both decisions. `names` are what the sides are called.
     pub fn describe(&self, [before, after]: [&str; 2]) -> String {
-        let objects: String = self.request.to_yaml().lines().map(|line| format!("    {line}\n")).collect();
-        format!("{}:\n{objects}{before}: {}\n{after}: {}", self.request.headline(), self.before, self.after)
+        format!("{}{before}: {}\n{after}: {}", self.request.describe(), self.before, self.after)
     }
 }

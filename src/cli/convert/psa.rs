@@ -2,7 +2,9 @@ use std::path::PathBuf;
 
 use super::{ConvertArguments, Verdict, deliver};
 use crate::apply::Resource;
-use crate::cli::common::{Failure, Session, note};
+use crate::cli::failure::Failure;
+use crate::cli::session::Session;
+use crate::cli::streams::note;
 use crate::kube::names::is_dns_label;
 use crate::rewrite::psa;
 use crate::source::Files;
@@ -21,8 +23,7 @@ pub fn run(
         return Err(Failure::new("nothing to label: the project declares no Namespace, and the rules name none")
             .help("name each one with --namespace, or give their manifests with --resources"));
     } else if labelling.rewrites.is_empty() && !arguments.allow_empty {
-        return Err(Failure::new("nothing to convert: found no Kyverno ClusterPolicy or Policy")
-            .help("pass --allow-empty if that is expected"));
+        return Err(Failure::empty("nothing to convert: found no Kyverno ClusterPolicy or Policy"));
     }
     let verdict = deliver(session, arguments, &labelling.rewrites)?;
     labelling.summary.iter().flat_map(|paragraph| paragraph.lines()).for_each(note);

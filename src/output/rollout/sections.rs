@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use crate::checks::exceptions::End;
 use crate::output::Style;
 use crate::promote::{Counted, Entry, Mode, Readiness, Rollout, RuleReport, Share, Triage, Verdict};
-use crate::source::words::{and_list, code, count};
+use crate::source::words::{and_list, code, count, on_one_line};
 
 const MAX_MESSAGE_CHARACTERS: usize = 240;
 
@@ -51,7 +51,7 @@ fn triage_row(RuleReport { triage, verdict }: &RuleReport) -> Row {
     let mut places: Vec<_> = namespaces.iter().filter(|(_, tally)| tally.failing() > 0).collect();
     places.sort_by_key(|(_, tally)| Reverse(tally.failing()));
     let message = |Counted { name, workloads }: &Counted| {
-        let text = name.split_whitespace().collect::<Vec<_>>().join(" ");
+        let text = on_one_line(name);
         let more = if text.chars().count() > MAX_MESSAGE_CHARACTERS { "…" } else { "" };
         format!("{workloads} × \"{text:.MAX_MESSAGE_CHARACTERS$}{more}\"")
     };
@@ -104,7 +104,7 @@ pub(super) fn verdicts(rules: &[RuleReport], style: Style) -> Section {
         let ready = verdict.ready_in.iter().filter(|_| verdict.readiness == Readiness::ReadyInNamespaces);
         let places =
             [labelled("ready in", ready.map(code)), labelled("enforced in", verdict.enforced_in.iter().map(code))];
-        let place = format!("{}:{}", style.path(verdict.location.path()), verdict.location.start().line);
+        let place = style.line(&verdict.location);
         let details = places.into_iter().flatten().chain(verdict.reasons.iter().cloned()).collect();
         Row { cells: vec![triage.name(), word.to_owned(), place], details, tone }
     };
@@ -142,7 +142,7 @@ pub(super) fn register(rollout: &Rollout, style: Style) -> Section {
         let or_dash = |text: Option<String>| text.unwrap_or_else(|| "-".to_owned());
         let name =
             entry.namespace.iter().map(|it| it.as_str()).chain([entry.name.as_str()]).collect::<Vec<_>>().join("/");
-        let place = format!("{}:{}", style.path(entry.location.path()), entry.location.start().line);
+        let place = style.line(&entry.location);
         let share = |it: &Share| {
             format!("{} of the {} of {} ({})", it.exempt, count(it.targets, "target"), it.rule, percent(it))
         };
