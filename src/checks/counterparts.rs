@@ -1,6 +1,8 @@
 //! References that lead somewhere, but to something that does not fit.
 
-use super::Context;
+use std::collections::HashSet;
+
+use super::{Context, paths};
 use crate::kube::Kind;
 use crate::lang::rego;
 use crate::model::cel_policy::Binding;
@@ -8,10 +10,11 @@ use crate::model::gatekeeper::ConstraintTemplate;
 use crate::model::webhook::Webhook;
 use crate::model::{Document, Family, Object};
 use crate::source::words::closest;
-use crate::yaml::Node;
+use crate::source::{Span, Text};
+use crate::yaml::{Node, OffsetMap};
 
 pub fn mismatched_reference(context: &mut Context) {
-    super::paths::check(context);
+    paths::check(context);
     match &context.document.object {
         _ if context.document.partial => {}
         Object::Binding(binding) => parameters(context, binding),
@@ -49,6 +52,11 @@ fn parameters(context: &mut Context, binding: &Binding) {
     let Some(name) = given.get("name").as_str().filter(|_| kind == "ConfigMap") else { return };
     let family = Family::Resource(kind.into());
     let found = context.project.definitions(&family, name);
+    if let [only] = found[..]
+        && only.meta.namespace.as_str() == given.get("namespace").as_str()
+    {
+        missing_keys(context, policy, only, given.get("name").span);
+    }
     if let ([only], true) =
         (&found[..], given.get("namespace").is_absent() && Kind::built_in(kind).is_some_and(|it| it.namespaced))
     {
@@ -73,6 +81,30 @@ fn parameters(context: &mut Context, binding: &Binding) {
                 )
                 .suggest(Some(meant));
         }
+    }
+}
+
+/// Keys that a policy reads without a test, and that its ConfigMap lacks.
+fn missing_keys(context: &mut Context, policy: &Document, config_map: &Document, span: Span) {
+    let (Object::CelPolicy(read), data) = (&policy.object, config_map.root().get("data")) else { return };
+    let named = read.conditions.iter().chain(read.program.variables.iter()).map(|it| &it.expression);
+    let expressions: Vec<_> = named.chain(read.program.validations.iter().map(|it| &it.expression)).collect();
+    let tested: HashSet<Text> = expressions.iter().filter_map(|it| it.tree()).flat_map(paths::tested_fields).collect();
+    for expression in expressions {
+        let lacking = expression.tree().filter(|_| data.is_map() && !config_map.partial).and_then(|tree| {
+            tree.find_map(&mut |part| match part.path()?[..] {
+                ["params", "data", key] if data.get(key).is_absent() && !tested.contains(key) => Some((key, part.span)),
+                _ => None,
+            })
+        });
+        let Some((key, place)) = lacking else { continue };
+        let place = policy.locate(OffsetMap::of_scalar(&expression.node, policy.file.text()).span(place));
+        context
+            .report(span, format!("this ConfigMap has no key `{key}`, so the policy ends in an error"))
+            .related(place, "read here")
+            .related(config_map.locate(config_map.root().key_span("data")), "its keys")
+            .suggest(closest(key, data.entries().iter().map(|entry| entry.key.as_str())));
+        return;
     }
 }
 

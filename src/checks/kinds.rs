@@ -5,7 +5,7 @@ use crate::kube::{ApiVersion, Kind, Operation, Table};
 use crate::lang::Glob;
 use crate::model::Object;
 use crate::model::field::{Names, literal};
-use crate::model::kyverno::KindSelector;
+use crate::model::kyverno::{KindSelector, Match};
 use crate::model::resources::{ResourceRule, split_resource};
 use crate::source::words::{closest, code, or_list};
 use crate::source::{Severity, Span, Spanned, Text};
@@ -146,6 +146,18 @@ fn selector_fault(context: &Context, selector: &KindSelector) -> Option<Fault> {
     )
 }
 
+/// A version that a built-in kind does not have, unless one that it has is named beside it.
+fn unserved_version(matching: &Match, selector: &KindSelector) -> Option<Fault> {
+    let versions =
+        || built_in().iter().filter(|it| it.name == selector.kind.as_str() && it.group == selector.group.as_str());
+    let served = versions().next().filter(|_| !versions().any(|kind| matching.kinds().any(|it| it.fits(kind))))?;
+    Some(Fault {
+        message: format!("{} is served as `{}`, and not in this version", served.name, served.version),
+        meant: None,
+        is_certain: false,
+    })
+}
+
 /// Whether all the groups can exist.
 fn check_groups(context: &mut Context, groups: &Names) -> bool {
     let is_sound = |group: &&Spanned<Text>| {
@@ -231,9 +243,11 @@ fn version_fault(rule: &ResourceRule, kind: &Kind) -> Option<Fault> {
 }
 
 pub fn unknown_kind(context: &mut Context) {
-    for selector in context.kyverno_matches().into_iter().flat_map(|matching| matching.kinds()) {
-        if let Some(fault) = selector_fault(context, selector) {
-            report(context, selector.span, fault);
+    for matching in context.kyverno_matches() {
+        for selector in matching.kinds() {
+            if let Some(fault) = selector_fault(context, selector).or_else(|| unserved_version(matching, selector)) {
+                report(context, selector.span, fault);
+            }
         }
     }
     for generate in context.kyverno_rules().iter().map(|rule| rule.node.get("generate")) {

@@ -69,7 +69,7 @@ rules! {
     }
     "logic" {
         "never-matches" Error => logic::matching::never_matches,
-        "ineffective-selector" Warning => logic::matching::ineffective_selector,
+        "ineffective-selector" Warning => logic::selectors::ineffective_selector,
         "constant-condition" Error => logic::conditions::constant_condition,
         "misleading-pattern" Error => logic::patterns::misleading_pattern,
         "shadowed-rule" Error => logic::rules::shadowed_rule,
@@ -82,6 +82,7 @@ rules! {
         "autogen-off" Error => gaps::autogen::autogen_off,
         "autogen-moves-path" Warning => gaps::autogen::autogen_moves_path,
         "loose-image-match" Warning => gaps::images::loose_image_match,
+        "loose-host-match" Warning => gaps::hosts::loose_host_match,
         "exempts-controller" Warning => gaps::requesters::exempts_controller,
         "risky-mutation" Error => gaps::mutation::risky_mutation,
         "deletes-everything" Warning => gaps::mutation::deletes_everything,

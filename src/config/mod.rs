@@ -148,6 +148,11 @@ pub struct Targets {
 }
 
 impl Targets {
+    /// The minor version of Kyverno whose behaviour is followed.
+    pub fn kyverno_minor(self) -> u32 {
+        self.kyverno.map_or(17, |version| version.minor)
+    }
+
     /// The minor version of Kubernetes whose behaviour is followed.
     pub fn kubernetes_minor(self) -> u32 {
         self.kubernetes.map_or(34, |version| version.minor)

@@ -65,7 +65,7 @@ impl<'a> Conversion<'a> {
             (true, None) => return declined("it names no namespace", Span::EMPTY),
         };
         let seen = home.subtract(job.project.skipped_by(Engine::Kyverno, job.config));
-        Ok(Conversion { job, policy, kyverno: job.config.targets.kyverno.map_or(17, |version| version.minor), seen })
+        Ok(Conversion { job, policy, kyverno: job.config.targets.kyverno_minor(), seen })
     }
 
     /// One lane for each group and operation of a rule, with what Kyverno sees of it. Lanes that it never sees are left out.

@@ -59,7 +59,7 @@ impl Cluster {
 
     /// The minor version of Kyverno whose behaviour is followed.
     pub fn kyverno(&self) -> u32 {
-        self.targets.kyverno.map_or(17, |version| version.minor)
+        self.targets.kyverno_minor()
     }
 
     pub fn kubernetes(&self) -> u32 {

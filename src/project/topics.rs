@@ -89,7 +89,7 @@ static NEEDLES: LazyLock<Needles> = LazyLock::new(|| Needles {
     api_version: Finder::new("ersion"),
     kind: Finder::new("ind"),
     image_policy: Finder::new("magePolicy"),
-    pod_security: Finder::new("pod-security.kubernetes.io/"),
+    pod_security: Finder::new("ecurity.k"),
     admission_flag: Finder::new("admission-"),
 });
 
@@ -157,7 +157,10 @@ impl Topics {
         if !(only_exceptions && topics.has(Topic::Exception)) {
             kyverno_topics.into_iter().for_each(|topic| topics.add_policy(topic));
         }
-        let is_label_key = |at: usize| text[..at].trim_end_matches([' ', '"', '\'']).ends_with(['\n', '{', ',']);
+        let is_label_key = |at: usize| {
+            let before = ["pod-s", "pods", "podS", "pod_s"].iter().find_map(|start| text[..at].strip_suffix(start));
+            before.is_some_and(|it| it.trim_end_matches([' ', '"', '\'']).ends_with(['\n', '{', ',']))
+        };
         topics.holds_policy |=
             NEEDLES.pod_security.find_iter(text.as_bytes()).any(is_label_key) && text.contains("kind");
         if path.file_name().is_some_and(Kustomization::is_file_name) {

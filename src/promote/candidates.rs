@@ -132,7 +132,7 @@ pub(super) fn candidates(set: &PolicySet) -> Vec<Candidate<'_>> {
             known.extend(known.last().is_none_or(|last| !std::ptr::eq(*last, document)).then_some(document));
         }
     }
-    let minor = set.settings.config.targets.kyverno.map_or(17, |version| version.minor);
+    let minor = set.settings.config.targets.kyverno_minor();
     let mut found: Vec<Candidate> = Vec::new();
     for policy in documents() {
         let Some(symbol) = policy.definition() else { continue };

@@ -7,7 +7,7 @@ use crate::model::apiserver::PodSecurityConfiguration;
 use crate::model::pod_security::{LABEL_PREFIX, Level, MODES};
 use crate::source::Severity;
 use crate::source::words::closest;
-use crate::yaml::Node;
+use crate::yaml::{Entry, Node};
 
 /// The last release whose additions to the standards matter to every workload.
 const OLDEST_SOUND_PIN: u32 = 22;
@@ -38,11 +38,32 @@ pub fn invalid_pod_security(context: &mut Context) {
         .into_iter()
         .flat_map(|field| meta.get(field).entries().iter().map(move |it| (field, it)))
     {
-        let Some(mode) = entry.key.strip_prefix(LABEL_PREFIX) else { continue };
+        let Some(mode) = entry.key.strip_prefix(LABEL_PREFIX) else {
+            if is_namespace && field == "labels" {
+                misspelt_prefix(context, meta.get(field), entry);
+            }
+            continue;
+        };
         let known =
             || MODES.into_iter().flat_map(|mode| [mode.to_owned(), format!("{mode}-version")]).collect::<Vec<_>>();
         match (known().iter().any(|it| it == mode), is_namespace && field == "labels") {
-            (true, true) => setting(context, mode, &entry.value, "the Namespace is refused"),
+            (true, true) => {
+                setting(context, mode, &entry.value, "the Namespace is refused");
+                let labels = meta.get(field);
+                if let Some(level) = entry
+                    .key
+                    .strip_suffix("-version")
+                    .filter(|it| labels.is_complete() && labels.get(it).is_absent() && !context.document.partial)
+                {
+                    context
+                        .report(
+                            entry.key.span,
+                            "this pins a level that the Namespace does not set, so only the cluster's default applies",
+                        )
+                        .severity(Severity::Advice)
+                        .help(format!("add the label `{level}`"));
+                }
+            }
             (true, false)
                 if MODES.contains(&mode) && (!is_namespace || meta.get("labels").get(&entry.key).is_absent()) =>
             {
@@ -73,6 +94,18 @@ pub fn invalid_pod_security(context: &mut Context) {
             }
             _ => {}
         }
+    }
+}
+
+fn misspelt_prefix(context: &mut Context, labels: &Node, entry: &Entry) {
+    let Some((prefix, mode)) = entry.key.split_once('/').filter(|(_, mode)| MODES.contains(mode)) else { return };
+    let meant = format!("{LABEL_PREFIX}{mode}");
+    if strsim::osa_distance(&prefix.replace("k8s", "kubernetes"), LABEL_PREFIX) <= 4 && labels.get(&meant).is_absent() {
+        let fix = context.respelling(entry.key.span, &meant);
+        context
+            .report(entry.key.span, "Pod Security has no such label, so this does nothing")
+            .suggest(Some(meant))
+            .fix(fix);
     }
 }
 

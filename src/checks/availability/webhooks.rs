@@ -1,6 +1,6 @@
 use super::{exclude_by_selector, request_in};
 use crate::checks::Context;
-use crate::kube::names::KUBE_SYSTEM;
+use crate::kube::names::{KUBE_SYSTEM, NAMESPACE_NAME_LABEL};
 use crate::kube::{Kind, Operation};
 use crate::model::Object;
 use crate::model::field::Field;
@@ -45,8 +45,12 @@ pub fn blocks_own_backend(context: &mut Context) {
         let (name, backend) = (&namespace.value, context.document.locate(namespace.span));
         let edit = exclude_by_selector(context.file(), &webhook.node, &[], &[name]);
         let place = if webhook.node.entry("namespaceSelector").is_some() { "namespaceSelector" } else { "rules" };
+        let mut requirements = webhook.resources.namespace_selector.requirements.iter();
+        let listing =
+            requirements.find(|it| it.key.as_str() == Some(NAMESPACE_NAME_LABEL) && it.values.find(name).is_some());
+        let span = listing.and_then(|it| it.operator.span()).unwrap_or(webhook.node.key_span(place));
         context
-            .report(webhook.node.key_span(place), format!("this webhook must admit the Pods in `{name}`, its own included: once they are all down, none can start again"))
+            .report(span, format!("this webhook must admit the Pods in `{name}`, its own included: once they are all down, none can start again"))
             .related(backend, "its backend runs here")
             .help(format!("add a `namespaceSelector` that has `{name}` in a `NotIn` on `kubernetes.io/metadata.name`"))
             .fix(Fix::of(Safety::Unsafe, format!("exclude {name}"), [edit]))

@@ -30,7 +30,7 @@ fn for_strangers(scope: &Scope, object: bool, namespace: bool) -> Scope {
         Test::Is(Attribute::Name | Attribute::Namespace | Attribute::User, glob) => {
             Some(Scope::when(glob.matches(STRANGER)))
         }
-        Test::Has(..) => Some(Scope::Nothing),
+        Test::Has(_, key, value) => Some(Scope::when(key.fits_every_name() && value.fits_every_name())),
         _ => None,
     })
 }
@@ -105,6 +105,7 @@ pub fn overbroad_exception(context: &mut Context) {
     match &context.document.object {
         Object::Exception(exception) => {
             wildcards(context, exception);
+            operations(context, exception);
             filters(context, exception);
         }
         Object::CelException(exception) if exception.waives_in_part.is_no() => conditions(context, exception),
@@ -132,6 +133,15 @@ fn wildcards(context: &mut Context, exception: &Exception) {
         context
             .report(kind.span, "this exempts resources of every kind")
             .help("name the kinds of the workload that needs it");
+    }
+}
+
+fn operations(context: &mut Context, exception: &Exception) {
+    let is_narrowing = |it: &&Names| !it.is_empty() && (it.holds("CREATE").is_no() || it.holds("UPDATE").is_no());
+    for operations in exception.matches.filters.iter().map(|filter| &filter.operations).filter(is_narrowing) {
+        context
+            .report(operations.span, "an exception's `operations` are not read, so this exempts every operation")
+            .help("test `request.operation` under `conditions`, with `background: false`");
     }
 }
 

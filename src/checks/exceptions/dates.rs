@@ -48,6 +48,11 @@ pub fn read(text: &str) -> Reading {
     duration(&lowercase).map(Reading::After).or_else(|| calendar_date(&lowercase)).unwrap_or(Reading::Unreadable)
 }
 
+pub fn is_in_months_or_years(text: &str) -> bool {
+    let text = text.to_lowercase();
+    duration(&text).is_some() && words(&text).any(|unit| unit.starts_with('y') || unit.starts_with("mo"))
+}
+
 pub fn day_of(moment: Timestamp) -> Date {
     TimeZone::UTC.to_datetime(moment).date()
 }

@@ -5,7 +5,8 @@ use crate::checks::references::policies_of;
 use crate::kube::POD_CONTROLLERS;
 use crate::lang::Glob;
 use crate::model::kyverno::{Check, ExceptionEntry, Form, Policy, Rule, copy_names};
-use crate::model::{Family, Object};
+use crate::model::{Document, Family, Object};
+use crate::scope::{Attribute, Scope, Test};
 use crate::source::words::{and_list, code};
 use crate::source::{Fix, Safety, Severity};
 use crate::yaml::edit::{self, New};
@@ -77,6 +78,13 @@ pub fn misses_pods(context: &mut Context) {
         let is_named = |rule: &Rule| rule.name.as_str().is_some_and(|name| entry.names_rule(name).is_yes());
         rules.into_iter().any(|rule| is_named(rule) && rule.matches.kinds().any(|kind| kind.is_pod()))
     };
+    let checks_jobs = |entry: &ExceptionEntry| {
+        policies_of(context, entry).into_iter().any(|(_, policy)| {
+            let named =
+                policy.rules.iter().filter(|it| it.name.as_str().is_some_and(|name| entry.names_rule(name).is_yes()));
+            named.flat_map(|rule| policy.autogen.copies(rule)).any(|copy| copy.kinds.contains(&"Job".into()))
+        })
+    };
     if with_pods.is_empty() && exception.entries.iter().any(names_pod_rule) {
         context
             .report(
@@ -84,6 +92,14 @@ pub fn misses_pods(context: &mut Context) {
                 format!("this exempts the {}, but the Pods that it creates are still denied", controller.kind),
             )
             .help("add Pod to `kinds`");
+    } else if let Some(cron_job) = matching
+        .kinds()
+        .find(|it| it.text == "CronJob")
+        .filter(|_| !matching.kinds().any(|it| it.kind.matches("Job")) && exception.entries.iter().any(checks_jobs))
+    {
+        context
+            .report(cron_job.span, "this exempts the CronJob, but the Jobs that it creates are still denied")
+            .help("add Job to `kinds`, and the `autogen-` rule to `ruleNames`");
     } else if let [filter] = with_pods[..] {
         let is_shared = filter.kinds.iter().any(|kind| kind.span == controller.span);
         if let Some(name) = filter.names.first().filter(|_| {
@@ -125,9 +141,24 @@ pub fn ineffective_exception(context: &mut Context) {
         policy.selected_by(rule).intersect(exception.scope.clone()).is_empty().is_yes()
     };
     if named().all(is_apart) && exception.scope.is_empty().is_no() {
+        let meets_without = |attribute: Attribute| {
+            let freed = exception
+                .scope
+                .replace(&|test| matches!(test, Test::Is(it, _) if *it == attribute).then_some(Scope::Everything));
+            named().any(|(_, policy, rule)| policy.selected_by(rule).intersect(freed.clone()).is_empty().is_no())
+        };
+        let causes = exception.matches.filters.first().map(|it| {
+            [
+                (Attribute::Namespace, it.namespaces.span),
+                (Attribute::Name, it.names.span),
+                (Attribute::Kind, it.kinds.span),
+            ]
+        });
+        let cause =
+            causes.into_iter().flatten().find(|(attribute, span)| !span.is_empty() && meets_without(*attribute));
         context
             .report(
-                exception.matches.key_span,
+                cause.map_or(exception.matches.key_span, |(_, span)| span),
                 "the rules that this exception names match nothing that it matches, so it exempts nothing",
             )
             .related(document.locate(first.matches.key_span), "what the rule matches");
@@ -175,6 +206,17 @@ fn legacy_entry(context: &mut Context, entry: &ExceptionEntry) {
     }
     let project = context.project;
     if !policies_of(context, entry).is_empty() || context.document.partial {
+        return;
+    }
+    let has_rule = |document: &&Document| matches!(&document.object, Object::KyvernoPolicy(it) if it.rules.iter().any(|rule| rule.name.as_str() == Some(name)));
+    let owner = entry.rules.texts().flat_map(|it| project.definitions(&Family::KyvernoPolicy, it)).find(has_rule);
+    if let Some(owner) = owner.filter(|_| namespace.is_none() && !project.may_be_defined(&Family::KyvernoPolicy, name))
+    {
+        context
+            .report(written.span, "this names a rule, and `ruleNames` names its policy, so nothing is exempt")
+            .severity(Severity::Warning)
+            .related(owner.locate(owner.name_span()), "this policy")
+            .help("swap the two");
         return;
     }
     let namespaced = project.definitions(&Family::KyvernoPolicy, name).into_iter().find(|_| namespace.is_none());

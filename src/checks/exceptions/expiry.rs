@@ -53,8 +53,11 @@ pub fn is_owner_key(key: &str, configured: Option<&str>) -> bool {
 }
 
 fn notes<'a>(document: &'a Document, configured: Option<&str>, endings: &[&str]) -> Option<Notes<'a>> {
+    is_exception(document).then(|| any_notes(document, configured, endings))
+}
+
+fn is_exception(document: &Document) -> bool {
     matches!(document.object, Object::Exception(_) | Object::CelException(_))
-        .then(|| any_notes(document, configured, endings))
 }
 
 fn any_notes<'a>(document: &'a Document, configured: Option<&str>, endings: &[&str]) -> Notes<'a> {
@@ -192,6 +195,12 @@ pub fn missing_expiry(context: &mut Context) {
 }
 
 pub fn invalid_expiry(context: &mut Context) {
+    let ttl = context.document.root().at("metadata.labels").get(TTL_LABEL);
+    if is_exception(context.document) && ttl.as_str().is_some_and(dates::is_in_months_or_years) {
+        context
+            .report(ttl.span, "Kyverno knows no unit above weeks, so this label never removes the exception")
+            .help("write a date, as YYYY-MM-DD");
+    }
     for Expiry { span, reading } in
         expiries(context.document, &context.settings.config.exceptions).map(|(stated, _)| stated).unwrap_or_default()
     {

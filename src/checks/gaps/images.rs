@@ -3,12 +3,13 @@
 use crate::checks::Context;
 use crate::lang::cel::{Expr, ExprKind};
 use crate::lang::pattern::{self, Key, Term};
+use crate::model::expression::Expression;
 use crate::model::kyverno::Body;
 use crate::source::{Fix, Safety};
 use crate::yaml::{Node, edit};
 
 /// Whether a prefix ends inside a host name, so that a longer name fits it too.
-fn is_open_host(prefix: &str) -> bool {
+pub(super) fn is_open_host(prefix: &str) -> bool {
     prefix.contains('.')
         && !prefix.ends_with(['.', '-'])
         && prefix.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-".contains(&byte))
@@ -41,20 +42,23 @@ pub fn loose_image_match(context: &mut Context) {
         keyless(context, policy.spec.get("attestors"));
     }
     for expression in context.expressions() {
-        let Some(tree) = expression.tree() else { continue };
-        let mut negated = Vec::new();
-        tree.walk(&mut |part| {
-            if let ExprKind::Not(inner) = &part.kind {
-                negated.push(inner.span);
-            }
-            if let Some((argument, message, help)) =
-                image_test(part).filter(|_| !negated.iter().any(|span| span.contains(part.span)))
-            {
-                let span = context.span_in(&expression.node, argument.span);
-                context.report(span, message).help(help);
-            }
-        });
+        for (argument, message, help) in tests_that_admit(expression).into_iter().filter_map(image_test) {
+            let span = context.span_in(&expression.node, argument.span);
+            context.report(span, message).help(help);
+        }
     }
+}
+
+/// The calls that stand under no negation, where a loose test admits too much.
+pub(super) fn tests_that_admit(expression: &Expression) -> Vec<&Expr> {
+    let (mut pending, mut calls) = (Vec::from_iter(expression.tree()), Vec::new());
+    while let Some(part) = pending.pop() {
+        calls.extend(matches!(part.kind, ExprKind::Call { .. }).then_some(part));
+        if !matches!(part.kind, ExprKind::Not(_)) {
+            pending.extend(part.children());
+        }
+    }
+    calls
 }
 
 fn image_pattern(context: &mut Context, node: &Node, has_tag_check: bool, is_reported: &mut bool) {

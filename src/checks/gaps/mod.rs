@@ -2,6 +2,7 @@
 
 pub mod autogen;
 pub mod coverage;
+pub mod hosts;
 pub mod images;
 pub mod mutation;
 pub mod plans;

@@ -5,6 +5,11 @@ use crate::checks::paths::{self, Read};
 use crate::model::Object;
 use crate::source::{Severity, Span};
 
+/// The start of a text, without spaces and quotes.
+fn compact(text: &str) -> String {
+    text.chars().filter(|it| !it.is_whitespace() && !"'\"`".contains(*it)).take(200).collect()
+}
+
 pub fn plan_gap(context: &mut Context) {
     let is_json_mode = context.cel_policy().is_some_and(|policy| policy.json_mode.or_default(false) == Some(true));
     if !is_json_mode && !matches!(context.document.object, Object::JsonPolicy(_)) {
@@ -25,13 +30,7 @@ pub fn plan_gap(context: &mut Context) {
         let all = |name: &'static str| {
             reads.iter().filter(move |(read, span)| read == name && part.contains(*span)).map(|(_, span)| *span)
         };
-        let rest = |span: Span| -> String {
-            file.slice(Span::new(span.end(), part.end()))
-                .chars()
-                .filter(|it| !it.is_whitespace() && !"'\"`".contains(*it))
-                .take(200)
-                .collect()
-        };
+        let rest = |span: Span| compact(file.slice(Span::new(span.end(), part.end())));
         let text = file.slice(part);
         // Beside a read of `after`, the test is there to pass over destroys.
         let guards_after = all("after").next().is_some() && !text.contains("[0]");
@@ -80,6 +79,14 @@ pub fn plan_gap(context: &mut Context) {
                     .report(span, format!("`{side}` is null on a {action}, so this fails for every plan that has one"))
                     .help(format!("leave out the changes whose `{side}` is null"));
             }
+        }
+        let is_beside_delete = |span: &Span| {
+            let line = compact(file.line_before(span.start()));
+            let filter = line.rsplit("[?").next().unwrap_or_default();
+            filter.contains("actions,delete)&&") && !filter.contains(['!', '|']) && rest(*span).starts_with('.')
+        };
+        if let Some(span) = all("after").find(is_beside_delete).filter(|_| all("before").next().is_none()) {
+            context.report(span, "`after` is null on a destroy, so this finds only replacements").help("read `before`");
         }
         let requires = |span: &Span| {
             let after = rest(*span);

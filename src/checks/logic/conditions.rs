@@ -139,6 +139,9 @@ fn constant(part: &Expr, whole: &Expr) -> Option<(Span, &'static str)> {
             part.span,
             "this reads the field only where `has()` has found it absent, so it passes whenever the field is set",
         )),
+        ExprKind::And(operands) if operands.windows(2).any(|pair| is_negated_guard(&pair[0], &pair[1])) => {
+            Some((part.span, "this reads the field only where `has()` has found it absent, so it is never true"))
+        }
         ExprKind::Binary { operator: BinaryOperator::Equal | BinaryOperator::NotEqual, left, right }
             if left.path().is_some() && left.path() == right.path() =>
         {
@@ -172,15 +175,19 @@ fn cel_ordering(expression: &Expr) -> Option<(Vec<&str>, Bound)> {
 
 /// `has(a.b) || a.b < 5`.
 fn is_inverted_guard(guard: &Expr, test: &Expr) -> bool {
-    let (ExprKind::Call { target: None, function, arguments }, ExprKind::Binary { left, .. }) =
-        (&guard.kind, &test.kind)
-    else {
-        return false;
+    let ExprKind::Call { target: None, function, arguments } = &guard.kind else { return false };
+    let read = match &test.kind {
+        ExprKind::Binary { left, .. } => left,
+        ExprKind::Call { target: Some(target), .. } => target,
+        _ => return false,
     };
-    function.value == "has"
-        && !left.is_optional()
-        && left.path().is_some()
-        && arguments.first().and_then(Expr::path) == left.path()
+    let guarded = arguments.first().and_then(Expr::path).filter(|_| function.value == "has" && !read.is_optional());
+    guarded.zip(read.path()).is_some_and(|(guarded, read)| read.starts_with(&guarded))
+}
+
+/// `!has(a.b) && a.b < 5`.
+fn is_negated_guard(guard: &Expr, test: &Expr) -> bool {
+    matches!(&guard.kind, ExprKind::Not(inner) if is_inverted_guard(inner, test))
 }
 
 /// Whether two operands compare the same path with different strings.

@@ -1,15 +1,14 @@
 use crate::checks::Context;
-use crate::checks::paths::Matched;
-use crate::kube::names::{NAMESPACE_NAME_LABEL, is_dns_label};
-use crate::kube::{Kind, Table};
+use crate::kube::names::is_dns_label;
 use crate::lang::Glob;
 use crate::model::field::Names;
-use crate::model::kyverno::{Check, Form, Match, Policy, Rule, Side};
-use crate::model::resources::{MatchResources, split_resource};
-use crate::model::selector::{Labelled, Selector};
+use crate::model::kyverno::{Body, Check, Form, Match, Policy, Rule, Side};
+use crate::model::resources::MatchResources;
+use crate::model::selector::Labelled;
 use crate::model::{Family, Object};
 use crate::scope::{Attribute, Scope, Test};
 use crate::source::{Edit, Fix, Safety, Severity, Span};
+use crate::yaml::Node;
 
 fn is_empty(scope: &Scope) -> bool {
     scope.is_empty().is_yes()
@@ -128,9 +127,26 @@ fn rule(context: &mut Context, policy: &Policy, rule: &Rule) {
             "no request that the rule matches meets these preconditions, so it never runs",
         );
     } else if is_only_on_delete(rule) {
+        let operations = rule.matches.filters.first().map_or(rule.matches.key_span, |it| it.operations.span);
+        let check = context.document.locate(rule.node.key_span("validate"));
         context
-            .report(rule.matches.key_span, "a pattern gives no result on DELETE, which is all that this rule matches")
+            .report(operations, "a pattern gives no result on DELETE, which is all that this rule matches")
+            .related(check, "this has a pattern")
             .help("use `deny`");
+    }
+    if let Body::VerifyImages(entries) = &rule.body {
+        entries.iter().for_each(|entry| skipped_images(context, &entry.node));
+    }
+}
+
+fn skipped_images(context: &mut Context, entry: &Node) {
+    let [wanted, skipped] = ["imageReferences", "skipImageReferences"].map(|key| Names::names(entry.get(key)));
+    let images = |globs: &Names| globs.any(|glob| Scope::fits(Attribute::User, glob));
+    if !wanted.is_empty() && !skipped.is_empty() && images(&skipped).covers(&images(&wanted)).is_yes() {
+        let place = context.document.locate(wanted.span);
+        context
+            .report(skipped.span, "this skips every image that the entry names, so none is verified")
+            .related(place, "what it names");
     }
 }
 
@@ -161,8 +177,12 @@ fn resources(context: &mut Context, resources: &MatchResources, conditions: Scop
         }
         return;
     }
+    let mut parts = Vec::new();
     let (span, message) = if is_empty(&by_rules()) {
-        (resources.rules.span, "no request meets these rules")
+        match resources.rules.iter().find_map(|rule| rule.scope.span()) {
+            Some(scope) => (scope, "no resource of these rules has this scope"),
+            None => (resources.rules.span, "no request meets these rules"),
+        }
     } else if is_empty(&by_rules().subtract(resources.excluded.any(|rule| resources.rule_scope(rule)))) {
         (resources.excluded.span, "this excludes everything that is matched")
     } else if !is_empty(&resources.scope()) {
@@ -170,12 +190,15 @@ fn resources(context: &mut Context, resources: &MatchResources, conditions: Scop
     } else {
         let selector =
             [&resources.namespace_selector, &resources.object_selector].into_iter().find(|it| !it.is_unset());
+        parts.extend(selector.iter().flat_map(|it| it.requirements.iter()).skip(1).take(8).map(|it| it.node.span));
         (
             selector.map_or(resources.node.span, |it| it.node.span),
             "all parts of the selectors must hold at once, and nothing meets them",
         )
     };
-    context.report(span, format!("{message}, so nothing is checked"));
+    let document = context.document;
+    let finding = context.report(span, format!("{message}, so nothing is checked"));
+    parts.into_iter().for_each(|part| _ = finding.related(document.locate(part), "this must hold too"));
 }
 
 pub fn impossible_name(context: &mut Context) {
@@ -232,109 +255,5 @@ fn namespaces(context: &mut Context, names: &Names) {
             _ => "a namespace's name has only lower-case letters, digits and `-`",
         };
         context.report(name.span, format!("no namespace can be called `{}`", name.value)).help(help);
-    }
-}
-
-/// What the policy of a binding matches.
-fn bound_resources<'a>(context: &Context<'a>) -> Option<&'a MatchResources> {
-    let Object::Binding(binding) = &context.document.object else { return None };
-    let family = Family::CelPolicy(binding.policy_kind().into());
-    match &context.project.nearest_definitions(context.document, &family, binding.policy_name.as_str()?).first()?.object
-    {
-        Object::CelPolicy(policy) => Some(&policy.constraints),
-        _ => None,
-    }
-}
-
-pub fn ineffective_selector(context: &mut Context) {
-    for resources in context.match_resources() {
-        let MatchResources { node, namespace_selector, object_selector, .. } = resources;
-        let matched = Matched::by_resources(
-            context,
-            bound_resources(context).filter(|_| resources.rules.is_unset()).unwrap_or(resources),
-        );
-        let has_namespaces = matched.kinds.iter().any(|kind| kind.is_namespace());
-        let is_opt_in = |selector: &Selector| selector.on_no_labels() == Scope::Nothing;
-        if is_opt_in(namespace_selector) && matched.is_cluster_scoped() && !has_namespaces {
-            context
-                .report(
-                    node.key_span("namespaceSelector"),
-                    "these kinds are cluster-scoped, so this selector lets all of them through",
-                )
-                .help("use `objectSelector` for their own labels");
-        }
-        let names_namespace = object_selector.labels.value(NAMESPACE_NAME_LABEL).known().is_some()
-            || object_selector.requirements.iter().any(|it| it.key.as_str() == Some(NAMESPACE_NAME_LABEL));
-        if names_namespace && !matched.kinds.is_empty() && !has_namespaces {
-            context.report(node.key_span("objectSelector"), format!("only a Namespace has the label `{NAMESPACE_NAME_LABEL}`, and this selector reads the labels of the object itself")).help("use `namespaceSelector`");
-        }
-        let mut listed = resources.rules.iter().flat_map(|rule| rule.resources.texts()).peekable();
-        if is_opt_in(object_selector)
-            && listed.peek().is_some()
-            && listed.all(|it| matches!(split_resource(it).1, "exec" | "attach" | "portforward" | "proxy" | "scale"))
-        {
-            context.report(node.key_span("objectSelector"), "the object of these requests is not the Pod or workload and has no labels, so this selector never matches");
-        }
-        if let Some(exact) = resources.exact.known().filter(|exact| exact.value) {
-            exact_versions(context, resources, exact.span);
-        }
-    }
-    for filter in context.kyverno_rules().iter().flat_map(Rule::filters) {
-        let is_outside_namespaces =
-            |kind: &str| Kind::built_in(kind).is_some_and(|it| !it.namespaced && !it.is_namespace());
-        if filter.kinds.complete
-            && !filter.kinds.is_empty()
-            && filter.kinds.iter().all(|kind| is_outside_namespaces(kind.kind.as_str()))
-            && !filter.namespaces.is_empty()
-            && filter.namespaces.holds("*").is_no()
-        {
-            context.report(
-                filter.namespaces.span,
-                "these kinds are cluster-scoped, so they are in none of these namespaces",
-            );
-        }
-        if !filter.namespace_selector.is_unset()
-            && filter.namespace_selector.node.is_map()
-            && !filter.kinds.is_empty()
-            && filter.kinds.iter().all(|kind| kind.text == "Namespace")
-        {
-            context
-                .report(
-                    filter.node.get("resources").key_span("namespaceSelector"),
-                    "in Kyverno a `namespaceSelector` is never true for a Namespace",
-                )
-                .help("use `selector`");
-        }
-    }
-}
-
-fn exact_versions(context: &mut Context, resources: &MatchResources, span: Span) {
-    let is_stable = |kind: &&Kind| !kind.version.contains(['a', 'b']);
-    let scope = resources.rules.any(|rule| resources.rule_scope(rule));
-    let is_matched = |kind: &Kind| {
-        scope
-            .clone()
-            .intersect(Scope::equals(Attribute::Version, &kind.version))
-            .replace(&|test| match test {
-                Test::Is(Attribute::Version, glob) => Some(Scope::when(glob.matches(&kind.version))),
-                _ => None,
-            })
-            .may_concern(kind)
-    };
-    let mut stable = Table::kubernetes().kinds().iter().filter(is_stable);
-    if let Some(kind) = stable.find(|kind| {
-        scope.may_concern(kind)
-            && !is_matched(kind)
-            && resources.rules.iter().any(|rule| rule.resources.find(&kind.plural).is_some())
-    }) {
-        context
-            .report(
-                span,
-                format!(
-                    "{} are also served as `{}`, and with `Exact` those requests pass unchecked",
-                    kind.plural, kind.version
-                ),
-            )
-            .help("use `Equivalent`");
     }
 }

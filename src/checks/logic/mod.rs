@@ -5,3 +5,4 @@ pub mod conditions;
 pub mod matching;
 pub mod patterns;
 pub mod rules;
+pub mod selectors;

@@ -1,16 +1,17 @@
 //! Patterns that Kyverno reads otherwise than they look.
 
 use super::bounds::{Bound, always_any, never_all};
-use crate::checks::Context;
+use crate::checks::{Context, paths};
 use crate::kube::Quantity;
 use crate::lang::Glob;
 use crate::lang::pattern::{self, Anchor, Key, Term};
 use crate::model::kyverno::{Check, Operator, Rule};
 use crate::scope::{Attribute, Scope};
-use crate::source::{Fix, Safety, Severity};
+use crate::source::{Edit, Fix, Safety, Severity};
 use crate::yaml::{Entry, Node, Value, edit};
 
 pub fn misleading_pattern(context: &mut Context) {
+    paths::check(context);
     for rule in context.kyverno_rules() {
         rule.patterns().into_iter().for_each(|pattern| walk(context, pattern, None));
         for check in rule.checks() {
@@ -60,7 +61,7 @@ fn walk(context: &mut Context, node: &Node, parent: Option<Key>) {
     for entry in node.entries() {
         let key = Key::parse(&entry.key);
         match key.anchor {
-            Some(Anchor::Negation) => negation(context, entry),
+            Some(Anchor::Negation) => negation(context, entry, parent),
             _ => {
                 value(context, entry, key, parent);
                 walk(context, &entry.value, Some(key));
@@ -69,7 +70,25 @@ fn walk(context: &mut Context, node: &Node, parent: Option<Key>) {
     }
 }
 
-fn negation(context: &mut Context, entry: &Entry) {
+fn is_metadata_map(key: Key) -> bool {
+    matches!(key.name, "labels" | "annotations")
+}
+
+fn negation(context: &mut Context, entry: &Entry, parent: Option<Key>) {
+    if parent.is_some_and(is_metadata_map) && matches!(entry.value.value, Value::Null | Value::Int(_) | Value::Bool(_))
+    {
+        let span = entry.value.span;
+        let edit = (!context.file().slice(span).is_empty()).then(|| Edit::replace(span, "\"null\""));
+        context
+            .report(
+                entry.key.span,
+                "Kyverno drops a label or annotation whose pattern is no string, so this forbids nothing",
+            )
+            .severity(Severity::Warning)
+            .help("write `\"null\"`, in quotes")
+            .fix(Fix::of(Safety::Unsafe, "write `\"null\"`", [edit]));
+        return;
+    }
     let is_customary = matches!(entry.value.as_str(), Some("null" | "nil" | "" | "*" | "?*" | "*?"))
         || matches!(entry.value.value, Value::Null | Value::Unknown);
     // An empty value is often only there because the key needs one.
@@ -87,7 +106,7 @@ fn negation(context: &mut Context, entry: &Entry) {
 
 fn value(context: &mut Context, entry: &Entry, key: Key, parent: Option<Key>) {
     let (node, Some(text)) = (&entry.value, entry.value.as_str().filter(|text| !text.contains("{{"))) else { return };
-    if text == "*" && key.anchor.is_none() && parent.is_some_and(|it| matches!(it.name, "labels" | "annotations")) {
+    if text == "*" && key.anchor.is_none() && parent.is_some_and(is_metadata_map) {
         context
             .report(node.span, "`*` also accepts an empty value")
             .severity(Severity::Advice)
@@ -142,9 +161,7 @@ fn bound(term: &Term) -> Option<Bound> {
 fn misreading(alternatives: &[Vec<Term>]) -> Option<(&'static str, &'static str)> {
     let lone = || alternatives.iter().filter_map(|terms| if let [only] = &terms[..] { Some(only) } else { None });
     let has = |test: fn(&Term) -> bool| alternatives.iter().flatten().any(test);
-    if has(
-        |term| matches!(term, Term::Is(it) | Term::IsNot(it) if it.starts_with('^') && (it.ends_with('$') || it.contains(['[', '*']))),
-    ) {
+    if has(|term| matches!(term, Term::Is(it) | Term::IsNot(it) if paths::is_anchored_regex(it))) {
         Some((
             "a pattern is a glob, so this regular expression is taken letter by letter",
             "use `regex_match` in a `deny` condition",

@@ -3,9 +3,11 @@
 use crate::checks::Context;
 use crate::lang::Glob;
 use crate::lang::pattern::{self, Term};
+use crate::model::Object;
+use crate::model::gatekeeper::Constraint;
 use crate::model::kyverno::{Action, Check, Enforcement, Rule};
 use crate::project::FixedField;
-use crate::scope::Scope;
+use crate::scope::{Attribute, Scope};
 use crate::source::Severity;
 use crate::yaml::Node;
 
@@ -43,8 +45,51 @@ pub fn shadowed_rule(context: &mut Context) {
     }
 }
 
+fn unused_scoped_actions(context: &mut Context, constraint: &Constraint) {
+    let is_other = constraint.action.is_absent() || constraint.action.as_str().is_some_and(|it| it != "scoped");
+    if let Some(scoped) =
+        constraint.spec.entry("scopedEnforcementActions").filter(|it| is_other && !it.value.items().is_empty())
+    {
+        context
+            .report(scoped.key.span, "Gatekeeper reads these only under `enforcementAction: scoped`")
+            .severity(Severity::Warning);
+    }
+}
+
+/// Overrides for namespaces in which none of the rules that they govern matches anything.
+fn unreached_overrides(context: &mut Context, enforcement: &Enforcement, rules: &[Rule]) {
+    for entry in enforcement.overrides.iter().filter(|it| !it.namespaces.is_empty() && it.namespace_selector.is_unset())
+    {
+        let listed = entry.namespaces.any(|name| Scope::fits(Attribute::Namespace, name));
+        let is_apart = |rule: &Rule| rule.selected().intersect(listed.clone()).is_empty().is_yes();
+        let enforces = entry.action.known().is_some_and(|it| it.value == Action::Enforce);
+        if enforces
+            && !rules.is_empty()
+            && rules.iter().all(|rule| is_apart(rule) && rule.selected().is_empty().is_no())
+        {
+            let place = context.document.locate(rules[0].matches.key_span);
+            context
+                .report(
+                    entry.namespaces.span,
+                    "nothing is matched in these namespaces, so this override enforces nothing",
+                )
+                .severity(Severity::Warning)
+                .related(place, "what is matched");
+        }
+    }
+}
+
 pub fn ineffective_action(context: &mut Context) {
+    if let Object::Constraint(constraint) = &context.document.object {
+        unused_scoped_actions(context, constraint);
+    }
     let Some(policy) = context.kyverno_policy() else { return };
+    if policy.rules.complete {
+        unreached_overrides(context, &policy.enforcement, &policy.rules);
+    }
+    for (rule, validate) in policy.rules.iter().filter_map(|rule| Some((rule, rule.validate()?))) {
+        unreached_overrides(context, &validate.enforcement, std::slice::from_ref(rule));
+    }
     let validates: Vec<&Enforcement> =
         policy.rules.iter().filter_map(Rule::validate).map(|validate| &validate.enforcement).collect();
     let is_own = |rule: &&Enforcement| {

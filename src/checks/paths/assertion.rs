@@ -5,7 +5,7 @@ use super::{Class, Embedded, Place, Shape, step};
 use crate::checks::Context;
 use crate::kube::Schema;
 use crate::model::json_policy::{Assertions, JsonPolicy, Step, reads_plan};
-use crate::source::Text;
+use crate::source::{Severity, Text};
 use crate::yaml::{Entry, Node, Style, Value};
 
 pub fn check_policy(context: &mut Context, policy: &JsonPolicy) {
@@ -27,6 +27,16 @@ fn check<'a>(context: &mut Context<'a>, tree: &Node, current: &Shape<'a>) {
                     entry.value.span,
                     format!("this is {written}, but the value is {expected}, so the assertion never holds"),
                 );
+            }
+            (_, Some(Class::String)) if !is_expression && entry.value.as_str().is_some_and(|it| it.contains('*')) => {
+                context
+                    .report_as(
+                        "type-mismatch",
+                        entry.value.span,
+                        "values are compared letter by letter, so this looks for the `*` itself",
+                    )
+                    .severity(Severity::Warning)
+                    .help("use `starts_with` or `wildcard` in the key");
             }
             _ => check(context, &entry.value, &shape),
         }

@@ -27,17 +27,22 @@ pub struct Environment<'a> {
 
 impl Environment<'_> {
     pub fn note_guards(&mut self, tree: &Expr) {
-        tree.walk(&mut |part| match &part.kind {
-            ExprKind::Call { target: None, function, arguments } if function.value == "has" => {
-                self.guarded.extend(arguments.iter().filter_map(last_name));
-            }
-            ExprKind::Binary { operator: BinaryOperator::In, left, .. } => {
-                self.guarded.extend(left.as_string().map(Text::from))
-            }
-            _ if part.is_optional() => self.guarded.extend(last_name(part)),
-            _ => {}
-        });
+        self.guarded.extend(tested_fields(tree));
     }
+}
+
+/// The fields and keys whose presence an expression tests.
+pub fn tested_fields(tree: &Expr) -> Vec<Text> {
+    let mut tested = Vec::new();
+    tree.walk(&mut |part| match &part.kind {
+        ExprKind::Call { target: None, function, arguments } if function.value == "has" => {
+            tested.extend(arguments.iter().filter_map(last_name));
+        }
+        ExprKind::Binary { operator: BinaryOperator::In, left, .. } => tested.extend(left.as_string().map(Text::from)),
+        _ if part.is_optional() => tested.extend(last_name(part)),
+        _ => {}
+    });
+    tested
 }
 
 fn last_name(expression: &Expr) -> Option<Text> {

@@ -240,7 +240,7 @@ fn check_nulls<'e>(
                 .report_as(
                     "null-object",
                     span,
-                    format!("`{name}` is null {when}, which this policy matches, so the expression fails there"),
+                    format!("`{name}` is null {when}, which is matched here, so the expression fails there"),
                 )
                 .severity(if is_always_null { Severity::Error } else { Severity::Warning })
                 .help(help);
@@ -371,11 +371,8 @@ pub fn check_webhook<'a>(context: &mut Context<'a>, webhook: &Webhook) {
     if webhook.conditions.is_empty() {
         return;
     }
-    let mut environment = environment(
-        &Matched::by_resources(context, &webhook.resources).shape(),
-        &["authorizer", "namespaceObject"],
-        false,
-    );
+    let matched = Matched::by_resources(context, &webhook.resources);
+    let mut environment = environment(&matched.shape(), &["authorizer", "namespaceObject"], false);
     let is_selected = !webhook.resources.object_selector.is_unset();
     environment.guarded.extend(is_selected.then(|| "labels".into()));
     check_conditions(
@@ -384,6 +381,9 @@ pub fn check_webhook<'a>(context: &mut Context<'a>, webhook: &Webhook) {
         &webhook.conditions,
         if webhook.fails_closed().is_no() { ADMITTED } else { NOT_MATCHED },
     );
+    if webhook.resources.node.get("rules").is_fully_known() && webhook.conditions.complete {
+        check_nulls(context, webhook.conditions.iter().map(|it| &it.expression), &webhook.resources.scope(), &matched);
+    }
 }
 
 /// Which kinds a template sees is up to its constraints, so only the parts that all kinds share are checked.

@@ -3,17 +3,15 @@
 use super::jmespath::{Dialect, Typer};
 use super::matched::{Matched, request_with};
 use super::pattern::{self, Purpose};
-use super::{Class, Embedded, Shape, cel_policy};
+use super::{Class, Embedded, Shape, cel_policy, condition};
 use crate::checks::Context;
 use crate::kube::{ApiVersion, Schema, Table};
 use crate::lang::jmespath::{self, Ast};
 use crate::model::field::List;
-use crate::model::kyverno::{
-    Body, Check, Condition, Conditions, ContextEntry, Exception, Foreach, Operator, Patch, Policy, Rule, Source,
-};
+use crate::model::kyverno::{Body, Check, Conditions, ContextEntry, Exception, Foreach, Patch, Policy, Rule, Source};
 use crate::source::words::closest;
-use crate::source::{Edit, Fix, Safety, Severity, Span, Text};
-use crate::yaml::{self, Node, Value};
+use crate::source::{Fix, Safety, Severity, Span, Text};
+use crate::yaml::{self, Node};
 
 #[derive(Clone)]
 struct Variables<'a> {
@@ -55,7 +53,7 @@ impl<'a> Variables<'a> {
                 ));
             }
             let variable = entry.node.get("variable");
-            if variable.get("value").is_absent() {
+            if variable.is_map() && variable.get("value").is_absent() {
                 let shape = self.bare(context, variable.get("jmesPath"));
                 let is_plain = variable.get("default").is_absent();
                 self.names.extend(entry.name.as_str().filter(|_| is_plain).map(|name| (name.into(), shape)));
@@ -137,8 +135,8 @@ impl<'a> Variables<'a> {
             }
             let reads = context.reads.len();
             let (found, ast) = self.expression(context, &typer);
-            if decides && ast.as_ref().and_then(jmespath::field_path).is_some() {
-                self.require_guard(context, reads);
+            if decides && ast.as_ref().is_some_and(fails_on_absence) {
+                self.require_guard(context, node, reads);
             }
             if jmespath::sole_variable(text).is_some() {
                 shape = found;
@@ -147,14 +145,13 @@ impl<'a> Variables<'a> {
         shape
     }
 
-    /// A bare path that is missing is an error in Kyverno, where a path with a default is not.
-    fn require_guard(&self, context: &mut Context<'a>, first_read: usize) {
+    fn require_guard(&self, context: &mut Context<'a>, reader: &Node, first_read: usize) {
         let Some(read) = context.reads[first_read..].iter().rfind(|read| read.may_be_absent).cloned() else { return };
         let mut mentions = 0;
         self.guards.walk(&mut |node| {
             let keys = node.entries().iter().map(|entry| entry.key.as_str());
             mentions += keys
-                .chain(node.as_str())
+                .chain(node.as_str().filter(|_| node.span != reader.span))
                 .filter(|text| text.contains(read.name.as_str()))
                 .filter(|text| jmespath::sole_variable(text).is_none_or(|it| it.contains(['|', '(', '='])))
                 .count();
@@ -182,10 +179,13 @@ impl<'a> Variables<'a> {
 
     fn conditions(&self, context: &mut Context<'a>, conditions: &Conditions) {
         for condition in conditions.iter() {
+            let reads = context.reads.len();
             let key = self.string(context, &condition.key, true);
+            let field = context.reads[reads..].last().cloned();
             condition.key.children().for_each(|item| self.strings(context, item));
             self.strings(context, &condition.value);
-            compare(context, condition, &key);
+            condition::check_types(context, condition, &key);
+            condition::check_values(context, condition, field.as_ref());
         }
     }
 
@@ -259,53 +259,27 @@ impl<'a> Variables<'a> {
     }
 }
 
-/// Conditions dispatch on the type of their key, and are false where the value has another.
-fn compare(context: &mut Context, condition: &Condition, key: &Shape) {
-    let (node, value) = (&condition.key, &condition.value);
-    let is_path = |text: &&str| {
-        !text.contains("{{") && ["request.", "element.", "images."].iter().any(|root| text.starts_with(root))
+/// A bare path that is missing is an error in Kyverno, and so is its null in these functions.
+fn fails_on_absence(ast: &Ast) -> bool {
+    let subject = match ast {
+        Ast::Function { name, args, .. } if matches!(name.as_str(), "length" | "contains" | "keys") => args.first(),
+        _ => Some(ast),
     };
-    if let Some(path) = node.as_str().filter(is_path) {
+    subject.and_then(jmespath::field_path).is_some()
+}
+
+fn check_old_object(context: &mut Context, rule: &Rule, first_read: usize) {
+    let filters = &rule.matches.filters;
+    let only_creates = !filters.is_empty()
+        && rule.matches.node.is_fully_known()
+        && filters.iter().all(|filter| filter.operations.texts().eq(["CREATE"]));
+    let read = context.reads[first_read..].iter().find(|read| only_creates && read.name == "oldObject");
+    if let Some(span) = read.map(|read| read.span(context.file())) {
         context
-            .report_as(
-                "invalid-expression",
-                node.span,
-                "without braces this key is plain text, so the condition is the same for every request",
-            )
-            .fix(Fix::of(
-                Safety::Unsafe,
-                "add the braces",
-                [yaml::edit::replace_text(node, &format!("{{{{ {path} }}}}"))],
-            ));
-        return;
+            .report_as("null-object", span, "`oldObject` is null on CREATE, which is all that this rule matches")
+            .severity(Severity::Warning)
+            .help("add UPDATE to the operations");
     }
-    if !matches!(condition.operator.known().map(|it| it.value), Some(Operator::Equals | Operator::NotEquals))
-        || value.as_str().is_some_and(|it| it.is_empty() || it.contains("{{"))
-    {
-        return;
-    }
-    let (Some(key_class), Some(value_class)) = (key.class(), Class::of(value)) else { return };
-    let written = context.file().slice(value.span);
-    let (help, spelt) = match (key_class, &value.value) {
-        (Class::String, Value::Bool(_)) => ("put the value in quotes", Some(format!("\"{written}\""))),
-        (Class::Bool, Value::Str(text)) => {
-            ("write the value without quotes", text.parse::<bool>().ok().map(|it| it.to_string()))
-        }
-        (Class::List, Value::Str(_) | Value::Int(_) | Value::Bool(_)) => ("use `AnyIn` or `AllIn` with a list", None),
-        (Class::String | Class::Number | Class::Bool, Value::List(_)) => ("use `AnyIn` or `AnyNotIn`", None),
-        (Class::String, Value::Str(text)) => {
-            return pattern::report_unknown_choice(context, value.span, text, &key.choices());
-        }
-        _ => return,
-    };
-    context
-        .report_as(
-            "type-mismatch",
-            value.span,
-            format!("the key is {key_class} and the value {value_class}, which Kyverno never finds equal"),
-        )
-        .help(help)
-        .fix(Fix::of(Safety::Unsafe, help, [spelt.map(|it| Edit::replace(value.span, it))]));
 }
 
 pub fn check_rule<'a>(context: &mut Context<'a>, policy: &Policy, rule: &'a Rule) {
@@ -318,7 +292,7 @@ pub fn check_rule<'a>(context: &mut Context<'a>, policy: &Policy, rule: &'a Rule
     if let Some(Check::Cel(cel, program)) = rule.validate().map(|validate| &validate.check) {
         cel_policy::check_rule(context, rule, cel, program, &matched);
     }
-    let mut variables = Variables::new(&matched, &rule.node);
+    let (mut variables, first_read) = (Variables::new(&matched, &rule.node), context.reads.len());
     if rule.node.get("imageExtractors").is_absent() {
         variables.names.push(("images".into(), Shape::of(Schema::context("Images"))));
     }
@@ -358,12 +332,12 @@ pub fn check_rule<'a>(context: &mut Context<'a>, policy: &Policy, rule: &'a Rule
         }
         Body::Generate(_) | Body::VerifyImages(_) | Body::Unread => {}
     }
+    check_old_object(context, rule, first_read);
 }
 
 pub fn check_exception<'a>(context: &mut Context<'a>, exception: &Exception) {
     let mut variables = Variables::new(&Matched::by_kyverno(context, &exception.matches), &exception.spec);
     // It also sees the context of whichever rule it is asked about.
-
     let mentioned =
         |node: &Node| node.as_str().and_then(jmespath::sole_variable).is_some_and(|it| !it.starts_with("request."));
     variables.complete = !exception.conditions.node.any(&mut |node| mentioned(node));

@@ -18,6 +18,20 @@ pub fn fault(function: &str, text: &str) -> Option<String> {
     }
 }
 
+pub const MILLIBYTES: (&str, &str) = ("`m` stands for thousandths of a byte here", "for megabytes, write `Mi` or `M`");
+
+pub fn is_in_bytes(field: &str) -> bool {
+    matches!(field, "memory" | "storage" | "ephemeral-storage" | "sizeLimit")
+}
+
+pub fn is_millibytes(field: &str, value: &str) -> bool {
+    is_in_bytes(field) && value.strip_suffix('m').is_some_and(|number| number.parse::<u32>().is_ok_and(|it| it > 0))
+}
+
+pub fn is_anchored_regex(text: &str) -> bool {
+    text.starts_with('^') && (text.ends_with('$') || text.contains(['[', '*']))
+}
+
 /// Only the errors that RE2 shares with Rust's parser.
 fn regex_fault(pattern: &str) -> Option<ErrorKind> {
     let kind = ast::parse::Parser::new().parse(pattern).err().filter(|_| !pattern.contains("\\Q"))?.kind().clone();

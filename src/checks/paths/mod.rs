@@ -3,6 +3,7 @@
 mod assertion;
 mod cel;
 mod cel_policy;
+mod condition;
 mod jmespath;
 mod kyverno;
 mod literals;
@@ -13,6 +14,8 @@ mod shape;
 
 use std::cell::OnceCell;
 
+pub(super) use cel::tested_fields;
+pub(super) use literals::is_anchored_regex;
 pub(super) use matched::Matched;
 pub use shape::{Class, Shape};
 

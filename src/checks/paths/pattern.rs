@@ -1,9 +1,9 @@
 //! Kyverno's patterns and strategic merge patches, which mirror the object.
 
-use super::{Class, Place, Shape, step};
+use super::{Class, Place, Shape, literals, step};
 use crate::checks::Context;
-use crate::lang::Glob;
 use crate::lang::pattern::{self, Anchor, Key, Term};
+use crate::lang::{Glob, Order};
 use crate::source::words::{closest, code, or_list};
 use crate::source::{Edit, Fix, Safety, Severity, Span};
 use crate::yaml::{Entry, Node, Value};
@@ -79,13 +79,44 @@ fn check_entry<'a>(context: &mut Context<'a>, entry: &Entry, parent: &Shape<'a>,
             .fix(Fix::of(Safety::Unsafe, "use the negation anchor", [fix]));
         return;
     }
-    let shape = match Glob::has_wildcard(key.name) {
-        true => parent.member(),
-        false => step(context, parent, key.name, Place { string: None, span: entry.key.span }).0,
+    let (shape, may_be_absent) = match Glob::has_wildcard(key.name) {
+        true => (parent.member(), false),
+        false => step(context, parent, key.name, Place { string: None, span: entry.key.span }),
     };
+    if purpose == Purpose::Validate {
+        let terms = entry.value.as_str().map(pattern::alternatives).unwrap_or_default().concat();
+        let is_milli = |term: &Term| matches!(term, Term::Ordered(_, it) | Term::Within(_, it) if literals::is_millibytes(key.name, it));
+        if shape.is_quantity() && terms.iter().any(is_milli) {
+            let (message, help) = literals::MILLIBYTES;
+            context.report_as("misleading-pattern", entry.value.span, message).severity(Severity::Warning).help(help);
+        } else if may_be_absent && key.anchor.is_none() {
+            check_absence(context, entry, &terms);
+        }
+    }
     if key.anchor != Some(Anchor::Negation) && !matches!(entry.value.value, Value::Null) {
         check(context, &entry.value, &shape, purpose);
     }
+}
+
+/// A field that may be absent, under a test whose verdict on an absent field is easy to get wrong.
+fn check_absence(context: &mut Context, entry: &Entry, terms: &[Term]) {
+    let all = |test: fn(&Term) -> bool| !terms.is_empty() && terms.iter().all(test);
+    let is_optional = |it: &Entry| matches!(Key::parse(&it.key).anchor, Some(Anchor::Equality | Anchor::Negation));
+    let (name, children) = (entry.key.as_str(), entry.value.entries());
+    let make_optional = || format!("if it may be left out, write `=({name})`");
+    let (message, help) = match () {
+        _ if all(|term| matches!(term, Term::IsNot(it) if it.starts_with(char::is_alphabetic))) => {
+            (format!("an object without `{name}` fails this too"), make_optional())
+        }
+        _ if !children.is_empty() && entry.value.is_complete() && children.iter().all(is_optional) => {
+            (format!("all below `{name}` is optional, but an object without `{name}` fails"), make_optional())
+        }
+        _ if all(|term| matches!(term, Term::Ordered(Order::Less | Order::AtMost, _))) => {
+            (format!("a missing `{name}` counts as 0, and passes this"), "to require it, add `& >0`".to_owned())
+        }
+        _ => return,
+    };
+    context.report_as("misleading-pattern", entry.key.span, message).severity(Severity::Advice).help(help);
 }
 
 fn check_choice(context: &mut Context, node: &Node, shape: &Shape) {

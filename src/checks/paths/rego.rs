@@ -214,7 +214,7 @@ pub fn check_constraint<'a>(context: &mut Context<'a>, constraint: &Constraint) 
     let in_template = |span| owner.locate(OffsetMap::of_scalar(node, owner.file.text()).span(span));
 
     let object = Matched::by_constraint(context, constraint).shape();
-    let (mut missing, mut found) = (Vec::new(), 0);
+    let (mut missing, mut found, mut in_list) = (Vec::new(), 0, None);
     let compared =
         follow(text, &module, &input(&object, Shape::default()), |reference, parent, name| match parent.lookup(name) {
             Lookup::Found { shape, .. } => {
@@ -228,10 +228,24 @@ pub fn check_constraint<'a>(context: &mut Context<'a>, constraint: &Constraint) 
                 let is_in_object = parent.class() == Some(Class::Map)
                     && !parent.field_names().iter().any(|it| it == "review" || it == "object");
                 missing.extend(is_in_object.then(|| (name.clone(), meant)));
+                if parent.class() == Some(Class::List) && parent.item().declares(name) {
+                    in_list.get_or_insert(name.clone());
+                }
                 Shape::default()
             }
         });
     let kinds = constraint.kinds.first().map_or(constraint.kinds.span, |entry| entry.kinds.span);
+    if let Some(name) = in_list {
+        context
+            .report_as(
+                "unknown-path",
+                kinds,
+                format!("the template reads `{}` from a list, where it is never defined", name.value),
+            )
+            .severity(Severity::Warning)
+            .related(in_template(name.span), "read here")
+            .help("put `[_]` before it, to go through the items");
+    }
     // What is wrong for any kind is reported at the template.
     let for_any_kind =
         follow(text, &module, &input(&Shape::of(Schema::context("AnyObject")), Shape::default()), |_, parent, name| {

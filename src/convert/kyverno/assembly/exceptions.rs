@@ -7,7 +7,6 @@ use crate::convert::lanes::{Lane, by_lane};
 use crate::convert::{Decline, Job, Translated};
 use crate::model::kyverno::{Check, Side};
 use crate::model::{Document, Family, Object};
-use crate::source::Text;
 use crate::yaml::Node;
 
 impl<'a> Assembly<'a> {
@@ -61,7 +60,7 @@ impl<'a> Assembly<'a> {
             ));
         }
         // Through 1.17, an error in one exception voids them all.
-        let is_strict = self.job.config.targets.kyverno.is_some_and(|version| version.minor >= 18);
+        let is_strict = self.job.config.targets.kyverno_minor() >= 18;
         let is_void = |index: usize| {
             if is_strict { false.into() } else { Cel::one_of(tested.iter().map(|(_, lanes)| lanes[index][1].clone())) }
         };
@@ -73,11 +72,4 @@ impl<'a> Assembly<'a> {
         });
         Ok(excused.filter(|(_, excuses)| !excuses.is(false)).collect())
     }
-}
-
-/// The name of a match condition is a qualified name, and unique in its policy.
-pub(super) fn condition_name(exception: &Document, taken: &[(Text, Cel)]) -> Text {
-    let name = format!("except-{}", exception.written_name());
-    let name = name[..name.floor_char_boundary(58)].trim_end_matches(['-', '.']);
-    if taken.iter().any(|(other, _)| other == name) { format!("{name}-{}", taken.len()).into() } else { name.into() }
 }

@@ -6,7 +6,6 @@ mod runs;
 
 use std::cell::{Cell, RefCell};
 
-use self::exceptions::condition_name;
 use self::existing::of_old;
 use self::runs::Run;
 use super::pod_security::{self, Waiver};
@@ -23,8 +22,8 @@ use crate::model::kyverno::{Body, Check, Policy, Rule, Validate};
 use crate::model::resources::FailurePolicy;
 use crate::project::Engine;
 use crate::scope::{Attribute, Scope};
+use crate::source::Span;
 use crate::source::words::{and_list, code};
-use crate::source::{Span, Text};
 
 /// One rule on its way to CEL.
 struct Assembly<'a> {
@@ -86,7 +85,7 @@ impl<'a> Assembly<'a> {
         let rule = self.moved.as_ref().filter(|_| is_moved).unwrap_or(self.rule);
         Translator {
             dialect: self.job.dialect,
-            kyverno: self.job.config.targets.kyverno.map_or(17, |version| version.minor),
+            kyverno: self.job.config.targets.kyverno_minor(),
             lane: lane.clone(),
             is_moved,
             variables: RefCell::new(rule.context.iter().cloned().map(Variable::Declared).collect()),
@@ -157,7 +156,7 @@ impl<'a> Assembly<'a> {
         let (requester, others): (Vec<&Cel>, Vec<&Cel>) =
             matched.operands(&Op::And).iter().partition(|it| it.contains(&Cel::path("request.userInfo")));
         let [requester, others] = [requester, others].map(|parts| Cel::all(parts.into_iter().cloned()));
-        let mut filters = vec![(Text::from("matched"), others), ("requester".into(), requester)];
+        let mut filters = vec![("matched".to_owned(), others), ("requester".to_owned(), requester)];
         let each = |part: &dyn Fn(&Run) -> Cel| by_lane(&lanes, &runs.iter().map(part).collect::<Vec<_>>());
         let is_sound_first = each(&|run| !&run.errs_first);
         let (mut guards, mut waivers) = (Vec::new(), Vec::new());
@@ -173,7 +172,9 @@ impl<'a> Assembly<'a> {
                     draft.shape.exceptions.push(Exception { source: exception.root().clone(), condition });
                     continue;
                 }
-                _ if is_sound_first.is(true) => filters.push((condition_name(exception, &filters), !excuses)),
+                _ if is_sound_first.is(true) => {
+                    filters.push((format!("except-{}", exception.written_name()), !excuses))
+                }
                 _ => guards.push(excuses.and(&is_sound_first)),
             }
             draft.notes.push(format!(
@@ -185,7 +186,7 @@ impl<'a> Assembly<'a> {
             // In a match condition, `namespaceObject` is always null.
             match filter.contains(&Cel::global("namespaceObject")) {
                 true => guards.push(!filter),
-                false => draft.shape.conditions.push((name, self.resolved(&filter, &lanes, false))),
+                false => draft.add_condition(&name, self.resolved(&filter, &lanes, false)),
             }
         }
         let written = self.policy.webhook_conditions.iter().map(|it| (it.name.as_str(), it.expression.node.as_str()));

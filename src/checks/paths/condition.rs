@@ -1,0 +1,87 @@
+//! Kyverno's conditions, which dispatch on the type of their key and are false where the value has another.
+
+use super::{Class, Read, Shape, literals, pattern};
+use crate::checks::Context;
+use crate::model::kyverno::{Condition, Operator};
+use crate::source::{Edit, Fix, Safety, Severity};
+use crate::yaml::{self, Value};
+
+/// Checks the values against the field that the key gives, if the key only selects it.
+pub fn check_values(context: &mut Context, condition: &Condition, field: Option<&Read>) {
+    let Some(field) = field.filter(|_| condition.key.as_str().is_some_and(|key| !key.contains('('))) else { return };
+    let is_ordered = condition.operator.known().is_some_and(|it| matches!(it.value, Operator::Ordered(_)));
+    let has_unit = field.found.as_ref().is_some_and(Shape::is_quantity)
+        && (literals::is_in_bytes(&field.name) || field.name == "cpu" && condition.value.as_int() != Some(0));
+    if is_ordered && has_unit && Class::of(&condition.value) == Some(Class::Number) {
+        let (span, written) = (condition.value.span, context.file().slice(condition.value.span));
+        let message = "against a bare number, Kyverno reads `500m` as minutes and can't order `1Gi` at all";
+        context
+            .report_as("type-mismatch", span, message)
+            .severity(Severity::Warning)
+            .help("put the value in quotes, to compare quantities")
+            .fix(Fix::of(Safety::Unsafe, "add quotes", [Some(Edit::replace(span, format!("\"{written}\"")))]));
+    }
+    let values = condition.value.items().iter().chain([&condition.value]);
+    for (span, text) in values.filter_map(|it| Some((it.span, it.as_str().filter(|text| !text.contains("{{"))?))) {
+        let (message, help) = match () {
+            _ if field.name == "registry" && field.parent.declares("referenceWithTag") && text.contains('/') => {
+                ("`registry` is only the host, so it never has a `/`", "compare `reference` with a glob")
+            }
+            _ if literals::is_anchored_regex(text) => (
+                "a condition's value is a glob, so this regular expression is taken letter by letter",
+                "use `*` and `?`, or `regex_match` in the key",
+            ),
+            _ if literals::is_millibytes(&field.name, text) => literals::MILLIBYTES,
+            _ => continue,
+        };
+        context.report_as("type-mismatch", span, message).severity(Severity::Warning).help(help);
+    }
+}
+
+pub fn check_types(context: &mut Context, condition: &Condition, key: &Shape) {
+    let (node, value) = (&condition.key, &condition.value);
+    let is_path = |text: &&str| {
+        !text.contains("{{") && ["request.", "element.", "images."].iter().any(|root| text.starts_with(root))
+    };
+    if let Some(path) = node.as_str().filter(is_path) {
+        context
+            .report_as(
+                "invalid-expression",
+                node.span,
+                "without braces this key is plain text, so the condition is the same for every request",
+            )
+            .fix(Fix::of(
+                Safety::Unsafe,
+                "add the braces",
+                [yaml::edit::replace_text(node, &format!("{{{{ {path} }}}}"))],
+            ));
+        return;
+    }
+    if !matches!(condition.operator.known().map(|it| it.value), Some(Operator::Equals | Operator::NotEquals))
+        || value.as_str().is_some_and(|it| it.is_empty() || it.contains("{{"))
+    {
+        return;
+    }
+    let (Some(key_class), Some(value_class)) = (key.class(), Class::of(value)) else { return };
+    let written = context.file().slice(value.span);
+    let (help, spelt) = match (key_class, &value.value) {
+        (Class::String, Value::Bool(_)) => ("put the value in quotes", Some(format!("\"{written}\""))),
+        (Class::Bool, Value::Str(text)) => {
+            ("write the value without quotes", text.parse::<bool>().ok().map(|it| it.to_string()))
+        }
+        (Class::List, Value::Str(_) | Value::Int(_) | Value::Bool(_)) => ("use `AnyIn` or `AllIn` with a list", None),
+        (Class::String | Class::Number | Class::Bool, Value::List(_)) => ("use `AnyIn` or `AnyNotIn`", None),
+        (Class::String, Value::Str(text)) => {
+            return pattern::report_unknown_choice(context, value.span, text, &key.choices());
+        }
+        _ => return,
+    };
+    context
+        .report_as(
+            "type-mismatch",
+            value.span,
+            format!("the key is {key_class} and the value {value_class}, which Kyverno never finds equal"),
+        )
+        .help(help)
+        .fix(Fix::of(Safety::Unsafe, help, [spelt.map(|it| Edit::replace(value.span, it))]));
+}
