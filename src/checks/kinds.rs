@@ -90,8 +90,11 @@ fn judge(context: &Context, word: &str, groups: &[&str], spelling: fn(&Kind) -> 
             fault(format!("`{word}` is in {group}"), None, true)
         }
         _ => {
-            let is_near = |meant: &&str| !may_be_custom || word.len() > 6 && strsim::osa_distance(word, meant) == 1;
-            let meant = closest(word, candidates().map(spelling)).filter(is_near)?;
+            let is_near = |meant: &&str| {
+                !may_be_custom
+                    || word.len() > 6 && word.len().abs_diff(meant.len()) <= 1 && strsim::osa_distance(word, meant) == 1
+            };
+            let meant = closest(word, candidates().map(spelling).filter(is_near))?;
             fault(format!("nothing built in is called `{word}`"), Some(meant), !may_be_custom)
         }
     }

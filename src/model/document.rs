@@ -11,7 +11,7 @@ use super::gatekeeper::{Constraint, ConstraintTemplate, GatekeeperConfig};
 use super::json_policy::JsonPolicy;
 use super::kustomization::Kustomization;
 use super::kyverno::{CleanupPolicy, Exception, Install, Policy};
-use super::pod_security::{LABEL_PREFIX, Namespace};
+use super::pod_security::{LABEL_PREFIX, Namespace, label_meant};
 use super::webhook::WebhookConfiguration;
 use crate::kube::{ApiVersion, Table};
 use crate::scope::Truth;
@@ -251,7 +251,7 @@ impl Document {
         match &self.object {
             Object::Namespace(_) | Object::Resource => {
                 let mut pairs = self.meta.labels.iter().chain(self.meta.annotations.iter());
-                pairs.any(|pair| pair.key.starts_with(LABEL_PREFIX))
+                pairs.any(|pair| pair.key.starts_with(LABEL_PREFIX) || label_meant(&pair.key).is_some())
             }
             Object::KyvernoInstall(_) | Object::Kustomization(_) | Object::Crd(_) => false,
             _ => true,

@@ -4,7 +4,7 @@ use crate::checks::Context;
 use crate::kube::names::is_dns_label;
 use crate::model::Object;
 use crate::model::apiserver::PodSecurityConfiguration;
-use crate::model::pod_security::{LABEL_PREFIX, Level, MODES};
+use crate::model::pod_security::{LABEL_PREFIX, Level, MODES, label_meant};
 use crate::source::Severity;
 use crate::source::words::closest;
 use crate::yaml::{Entry, Node};
@@ -98,9 +98,7 @@ pub fn invalid_pod_security(context: &mut Context) {
 }
 
 fn misspelt_prefix(context: &mut Context, labels: &Node, entry: &Entry) {
-    let Some((prefix, mode)) = entry.key.split_once('/').filter(|(_, mode)| MODES.contains(mode)) else { return };
-    let meant = format!("{LABEL_PREFIX}{mode}");
-    if strsim::osa_distance(&prefix.replace("k8s", "kubernetes"), LABEL_PREFIX) <= 4 && labels.get(&meant).is_absent() {
+    if let Some(meant) = label_meant(&entry.key).filter(|meant| labels.get(meant).is_absent()) {
         let fix = context.respelling(entry.key.span, &meant);
         context
             .report(entry.key.span, "Pod Security has no such label, so this does nothing")

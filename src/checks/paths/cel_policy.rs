@@ -224,18 +224,15 @@ fn check_nulls<'e>(
             }
             _ => part.path().is_some_and(|path| matches!(path[..], ["request", "operation" | "namespace" | "kind"])),
         };
-        if !is_sometimes_null
-            || !scope.tests().iter().any(|test| matches!(test, Test::Is(..)))
-            || mentions(all.clone(), is_test)
-        {
+        if !is_sometimes_null || !scope.tests().iter().any(|test| matches!(test, Test::Is(..))) {
             continue;
         }
         let read = all.clone().find_map(|expression| {
             let selects = |part: &Expr| matches!(&part.kind, ExprKind::Select { operand, optional: false, .. } if operand.as_ident() == Some(name));
-            let found = expression.tree()?.find_map(&mut |part| selects(part).then_some(part.span))?;
-            Some(Embedded::new(&expression.node, 0).span(context, found))
+            Some((expression, expression.tree()?.find_map(&mut |part| selects(part).then_some(part.span))?))
         });
-        if let Some(span) = read {
+        if let Some((expression, found)) = read.filter(|_| !mentions(all.clone(), is_test)) {
+            let span = Embedded::new(&expression.node, 0).span(context, found);
             context
                 .report_as(
                     "null-object",

@@ -9,7 +9,7 @@ use crate::model::expression::Expression;
 use crate::model::kyverno::{Check, Rule};
 
 /// In nodes of CEL. A check of each container's security context has about a third of it.
-const MAX_SIMPLE_SIZE: usize = 150;
+const MAX_SIMPLE_SIZE: usize = 120;
 
 pub fn replaceable_by_vap(context: &mut Context) {
     let (document, config) = (context.document, &context.settings.config);
@@ -19,30 +19,30 @@ pub fn replaceable_by_vap(context: &mut Context) {
     }
     let candidates = match &document.object {
         Object::KyvernoPolicy(policy) => {
-            let of_rule = |(index, rule): (usize, &Rule)| {
-                let validate = rule.validate().filter(|it| may_be_simple(rule, &it.check))?;
+            let of_rule = |rule| {
+                let validate = Rule::validate(rule).filter(|it| may_be_simple(rule, &it.check))?;
                 let key = Check::KEYS.into_iter().find(|key| validate.node.entry(key).is_some())?;
-                Some((validate.node.key_span(key), "rule", job.rule(policy, index)))
+                Some((validate.node.key_span(key), "rule", job.outline(policy, rule)?))
             };
-            policy.rules.iter().enumerate().filter_map(of_rule).collect()
+            policy.rules.iter().filter_map(of_rule).collect()
         }
         Object::CelPolicy(policy)
             if policy.spec.at("autogen.validatingAdmissionPolicy").is_absent() && !policy.flavor.is_native() =>
         {
             let parts = if is_portable(&context.expressions()) { job.parts() } else { Vec::new() };
-            parts.into_iter().map(|part| (policy.spec.key_span("validations"), "policy", part)).collect()
+            let drafts = parts.into_iter().filter_map(|part| part.drafts.ok()?.pop());
+            drafts.map(|draft| (policy.spec.key_span("validations"), "policy", draft)).collect()
         }
         _ => Vec::new(),
     };
-    for (span, what, part) in candidates {
-        let Ok([draft]) = part.drafts.as_deref() else { continue };
+    for (span, what, draft) in candidates {
         if draft.shape.params.is_none() && draft.validations.iter().all(|it| it.passes.size() <= MAX_SIMPLE_SIZE) {
             let message = format!(
                 "this {what} needs no policy engine: a ValidatingAdmissionPolicy can check it inside the API server"
             );
             context
                 .report(span, message)
-                .help(format!("`admitlint convert --to vap` writes the policy{}", shown(draft)));
+                .help(format!("`admitlint convert --to vap` writes the policy{}", shown(&draft)));
         }
     }
 }
@@ -61,16 +61,14 @@ fn may_be_simple(rule: &Rule, check: &Check) -> bool {
     }
 }
 
-/// The CEL that the converter wrote, less the variables that only find the object.
 fn shown(draft: &Draft) -> String {
-    const PLUMBING: [&str; 5] = ["resource", "objects", "pod", "pods", "podSpec"];
     if draft.validations.iter().any(|validation| validation.passes.has_source()) {
         return ", with these expressions as they are".to_owned();
     }
     let (variables, validations) = draft.expressions();
-    let named = variables.iter().filter(|(name, _)| !PLUMBING.contains(&name.as_str()));
-    let lines =
-        named.map(|(name, cel)| format!("variables.{name} = {}", print(cel, Checker::None).replace('\n', "\n  ")));
+    let lines = variables
+        .iter()
+        .map(|(name, cel)| format!("variables.{name} = {}", print(cel, Checker::None).replace('\n', "\n  ")));
     let lines = lines.chain(validations.iter().map(|[passes, _]| print(passes, Checker::None)));
     format!(", which checks\n{}", lines.collect::<Vec<_>>().join("\n"))
 }

@@ -26,17 +26,21 @@ pub(super) fn carry_over(
     dialect: Dialect,
 ) -> Translated<()> {
     let text = |expression: &Expression| expression.node.as_str().unwrap_or_default().to_owned();
-    let moves = || {
-        controllers.into_iter().flat_map(|lanes| {
-            MOVED.map(|(root, key, name)| (format!("{root}.{key}"), name, pod_in(&Cel::global(root), lanes, Some(key))))
-        })
+    let of_lanes = |lanes| {
+        MOVED.map(|(root, key, name)| (format!("{root}.{key}"), name, pod_in(&Cel::global(root), lanes, Some(key))))
     };
+    let moves: Vec<_> = controllers.into_iter().flat_map(of_lanes).collect();
     let moved = |expression: &Expression, inline: bool| {
-        let replaced = moves().fold(text(expression), |text, (path, name, pod)| {
-            let spelt = print(&pod, Checker::None);
+        let replaced = moves.iter().fold(text(expression), |text, (path, name, pod)| {
+            if !text.contains(path) {
+                return text;
+            }
             // Both are always there, and `has` takes only a field.
             let text = text.replace(&format!("has({path})"), "true");
-            text.replace(&path, &if inline { format!("({spelt})") } else { format!("variables.{name}") })
+            text.replace(
+                path,
+                &if inline { format!("({})", print(pod, Checker::None)) } else { format!("variables.{name}") },
+            )
         });
         Cel::source(&replaced)
     };
@@ -48,8 +52,10 @@ pub(super) fn carry_over(
         .chain(program.validations.iter().flat_map(|it| [&it.expression, &it.message_expression]))
         .map(text)
         .collect();
-    let own =
-        moves().filter(|(path, ..)| all_text.contains(path.as_str())).map(|(_, name, pod)| (Text::from(name), pod));
+    let own = moves
+        .iter()
+        .filter(|(path, ..)| all_text.contains(path))
+        .map(|(_, name, pod)| (Text::from(*name), pod.clone()));
     draft.variables = own.collect();
     if program
         .variables

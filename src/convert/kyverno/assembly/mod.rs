@@ -2,12 +2,13 @@
 
 mod exceptions;
 mod existing;
+mod outline;
 mod runs;
 
 use std::cell::{Cell, RefCell};
 
 use self::existing::of_old;
-use self::runs::Run;
+use self::runs::{Operations, Run};
 use super::pod_security::{self, Waiver};
 use super::request::pods;
 use super::{POD_KEY, Translator, Variable, written_cel};
@@ -20,7 +21,6 @@ use crate::convert::{Decline, Dialect, Job, Part, Translated};
 use crate::kube::Operation;
 use crate::model::kyverno::{Body, Check, Policy, Rule, Validate};
 use crate::model::resources::FailurePolicy;
-use crate::project::Engine;
 use crate::scope::{Attribute, Scope};
 use crate::source::Span;
 use crate::source::words::{and_list, code};
@@ -41,7 +41,11 @@ impl<'a> Job<'a> {
         let rule = &policy.rules[index];
         let span = rule.node.get("name").span;
         refuel();
-        Part { index: Some(index), span, drafts: self.rule_drafts(policy, rule).map_err(|decline| decline.at(span)) }
+        Part {
+            index: Some(index),
+            span,
+            drafts: Assembly::new(*self, policy, rule).and_then(|it| it.drafts()).map_err(|decline| decline.at(span)),
+        }
     }
 
     /// Declines a rule that can't be taken out of its policy.
@@ -72,15 +76,15 @@ impl<'a> Job<'a> {
         }
         Ok(validate)
     }
-
-    fn rule_drafts(&self, policy: &'a Policy, rule: &'a Rule) -> Translated<Vec<Draft>> {
-        let validate = self.validate_of(policy, rule)?;
-        let moved = (!policy.autogen.copies(rule).is_empty()).then(|| rule.moved_under(&[POD_KEY]));
-        Assembly { job: *self, policy, rule, validate, moved, params: RefCell::new(None) }.drafts()
-    }
 }
 
 impl<'a> Assembly<'a> {
+    fn new(job: Job<'a>, policy: &'a Policy, rule: &'a Rule) -> Translated<Assembly<'a>> {
+        let validate = job.validate_of(policy, rule)?;
+        let moved = (!policy.autogen.copies(rule).is_empty()).then(|| rule.moved_under(&[POD_KEY]));
+        Ok(Assembly { job, policy, rule, validate, moved, params: RefCell::new(None) })
+    }
+
     fn translator(&self, lane: &Lane<'a>, is_moved: bool) -> Translator<'a> {
         let rule = self.moved.as_ref().filter(|_| is_moved).unwrap_or(self.rule);
         Translator {
@@ -102,10 +106,9 @@ impl<'a> Assembly<'a> {
     }
 
     fn drafts(&self) -> Translated<Vec<Draft>> {
-        let Job { document, project, config, dialect } = self.job;
+        let Job { document, dialect, .. } = self.job;
         let is_vap = dialect == Dialect::Vap;
-        let skipped = if is_vap { project.skipped_by(Engine::Kyverno, config) } else { Scope::Nothing };
-        let runs = self.runs(&skipped)?;
+        let runs = self.runs(Operations::All)?;
 
         let own_namespace = document.meta.namespace.as_str().filter(|_| is_vap && self.policy.namespaced.is_yes());
         let reach = own_namespace

@@ -4,10 +4,11 @@ use super::Assembly;
 use crate::convert::cel::Cel;
 use crate::convert::kyverno::body::Objection;
 use crate::convert::lanes::Lane;
-use crate::convert::{Decline, Translated};
+use crate::convert::{Decline, Dialect, Translated};
 use crate::kube::{Operation, POD_CONTROLLERS};
 use crate::model::kyverno::{self, Check, KindSelector};
 use crate::model::resources::FailurePolicy;
+use crate::project::Engine;
 use crate::scope::Scope;
 use crate::source::Text;
 
@@ -27,17 +28,27 @@ pub(super) struct Run<'a> {
     pub skipped: Scope,
 }
 
+/// Which operations on an object are translated.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Operations {
+    All,
+    /// Up to the first one in which the rule can fail.
+    First,
+}
+
 impl Run<'_> {
+    fn has_object_of(&self, other: &Lane, is_moved: bool) -> bool {
+        let own = &self.lane;
+        self.is_moved == is_moved
+            && (is_moved || (&own.kind, own.schema, own.namespaced) == (&other.kind, other.schema, other.namespaced))
+    }
+
     /// Whether the rule comes out the same in another lane.
     fn serves(&self, other: &Lane, is_moved: bool) -> bool {
         let own = &self.lane;
         let writes = |lane: &Lane| matches!(lane.operation, Operation::Create | Operation::Update);
-        let is_same_object = (&own.kind, own.schema, own.namespaced) == (&other.kind, other.schema, other.namespaced);
-        match own.operation == other.operation {
-            _ if self.is_moved != is_moved => false,
-            true if is_moved => true,
-            _ => (is_moved || is_same_object) && writes(own) && writes(other) && !self.reads_operation,
-        }
+        self.has_object_of(other, is_moved)
+            && (is_moved && own.operation == other.operation || writes(own) && writes(other) && !self.reads_operation)
     }
 }
 
@@ -64,7 +75,11 @@ impl<'a> Assembly<'a> {
     }
 
     /// The lanes in which the rule can fail.
-    pub(super) fn runs(&self, skipped: &Scope) -> Translated<Vec<Run<'a>>> {
+    pub(super) fn runs(&self, operations: Operations) -> Translated<Vec<Run<'a>>> {
+        let skipped = &match self.job.dialect {
+            Dialect::Vap => self.job.project.skipped_by(Engine::Kyverno, self.job.config),
+            Dialect::ValidatingPolicy => Scope::Nothing,
+        };
         let keeps_version =
             self.rule.node.any(&mut |node| node.as_str().is_some_and(|text| text.contains("apiVersion")));
         let name = |name: Option<&str>| Text::from(name.unwrap_or_default());
@@ -95,6 +110,13 @@ impl<'a> Assembly<'a> {
                         && lane.kind == "Pod"
                         && lane.subresource != "exec"
                         && lane.schema.field("spec").is_some();
+                let stands_for_it = |run: &Run| run.has_object_of(&lane, is_moved) && !run.objection.rejects.is(false);
+                if operations == Operations::First
+                    && runs.iter().any(stands_for_it)
+                    && !runs.iter().any(|run| run.lane == lane)
+                {
+                    continue;
+                }
                 let selected = lane.narrow(selected);
                 if selected == Scope::Nothing {
                     continue;
