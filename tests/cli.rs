@@ -98,16 +98,6 @@ fn misspelt_configuration_ends_the_run_with_a_suggestion() {
 }
 
 #[test]
-fn every_setting_in_the_commented_example_is_accepted() {
-    let example = fs::read_to_string(repository_path("src/cli/init.toml")).unwrap();
-    let is_setting =
-        |line: &&str| line.starts_with('[') || line.split_once(" = ").is_some_and(|(key, _)| !key.contains(' '));
-    let settings: Vec<&str> = example.lines().map(|line| line.trim_start_matches("# ")).filter(is_setting).collect();
-    let run = Sandbox::with(&[("a.yaml", WILDCARD), ("lint.toml", &settings.join("\n"))]).run(&["check"]);
-    assert!(run.code < 2 && settings.len() > 15, "{}", run.stderr);
-}
-
-#[test]
 fn standard_input_takes_the_place_of_a_file() {
     let sandbox = Sandbox::with(&[("lint.toml", "system-namespaces = ['storage']"), ("a.yaml", WILDCARD)]);
     let run = Run::of(

@@ -156,12 +156,16 @@ pub fn ineffective_exception(context: &mut Context) {
         });
         let cause =
             causes.into_iter().flatten().find(|(attribute, span)| !span.is_empty() && meets_without(*attribute));
-        context
+        let cause = cause.map(|(_, span)| context.document.locate(span));
+        let finding = context
             .report(
-                cause.map_or(exception.matches.key_span, |(_, span)| span),
+                exception.matches.key_span,
                 "the rules that this exception names match nothing that it matches, so it exempts nothing",
             )
             .related(document.locate(first.matches.key_span), "what the rule matches");
+        if let Some(cause) = cause {
+            finding.related(cause, "this keeps the two apart");
+        }
     } else if !exception.pod_security.is_empty()
         && named().all(|(.., rule)| {
             rule.validate().is_some_and(|it| !matches!(it.check, Check::PodSecurity(_) | Check::Unread))

@@ -28,10 +28,12 @@ pub fn unchecked_requests(context: &mut Context) {
 }
 
 fn in_rule(context: &mut Context, rule: &Rule, sees_scaling: bool) {
-    let Some(validate) = rule.validate() else { return };
+    if rule.validate().is_none() {
+        return;
+    }
     let reads = |names: &[&str]| {
         let mut named = context.reads.iter().filter(|read| read.found.is_some() && names.contains(&read.name.as_str()));
-        named.any(|read| validate.node.span.contains(read.span(context.file())))
+        named.any(|read| rule.node.span.contains(read.span(context.file())))
     };
     let named = |names: &[&str]| rule.matches.kinds().find(|it| names.contains(&it.kind.as_str()));
     let scaled = named(&["Deployment", "StatefulSet", "ReplicaSet"]).filter(|_| !sees_scaling && reads(&["replicas"]));
@@ -58,7 +60,8 @@ fn in_cel_policy(context: &mut Context, policy: &CelPolicy) {
     let is_create_only = rules
         .iter()
         .all(|rule| rule.operations.texts().eq(["CREATE"]) && !rule.resources.texts().any(|it| it.contains('/')));
-    let reads_debuggers = first_read(context, "ephemeralContainers").is_some();
+    let reads_debuggers =
+        first_read(context, "ephemeralContainers").is_some() && !reads_only_what_debuggers_lack(context);
     if let Some(rule) = rules.first().filter(|_| is_create_only) {
         let reads_content = context.reads.iter().any(|read| CONTENT.contains(&read.name.as_str()));
         let kinds = Matched::by_resources(context, &policy.constraints).kinds;
@@ -71,6 +74,14 @@ fn in_cel_policy(context: &mut Context, policy: &CelPolicy) {
     if first_read(context, "replicas").is_some() {
         missing_subresource(context, policy, &["deployments", "statefulsets", "replicasets"], ("scale", SCALING));
     }
+}
+
+/// The API server refuses these fields in an ephemeral container.
+fn reads_only_what_debuggers_lack(context: &Context) -> bool {
+    let is_lacked = |name: &str| matches!(name, "ports" | "resources" | "lifecycle") || name.ends_with("Probe");
+    let of_containers = context.reads.iter().filter(|read| read.parent.declares("terminationMessagePath"));
+    let mut fields = of_containers.map(|read| read.name.as_str()).filter(|name| *name != "name").peekable();
+    fields.peek().is_some() && fields.all(is_lacked)
 }
 
 fn is_mutable(kind: &Kind) -> bool {
@@ -100,6 +111,11 @@ fn missing_subresource(context: &mut Context, policy: &CelPolicy, parents: &[&st
             true => format!("add `{path}`, with UPDATE"),
             false => format!("match `{path}` with UPDATE in a second policy, since here it would turn autogen off"),
         };
-        context.report(parent.span, format!("{way} through `{path}`, which this policy does not match")).help(help);
+        // A policy that only reports loses nothing, as background scans see the result.
+        let is_scanned = !policy.flavor.is_native() && policy.denies().is_no();
+        context
+            .report(parent.span, format!("{way} through `{path}`, which this policy does not match"))
+            .severity(if is_scanned { Severity::Advice } else { Severity::Warning })
+            .help(help);
     }
 }

@@ -128,10 +128,10 @@ fn rule(context: &mut Context, policy: &Policy, rule: &Rule) {
         );
     } else if is_only_on_delete(rule) {
         let operations = rule.matches.filters.first().map_or(rule.matches.key_span, |it| it.operations.span);
-        let check = context.document.locate(rule.node.key_span("validate"));
+        let operations = context.document.locate(operations);
         context
-            .report(operations, "a pattern gives no result on DELETE, which is all that this rule matches")
-            .related(check, "this has a pattern")
+            .report(rule.matches.key_span, "a pattern gives no result on DELETE, which is all that this rule matches")
+            .related(operations, "its operations")
             .help("use `deny`");
     }
     if let Body::VerifyImages(entries) = &rule.body {
@@ -179,10 +179,8 @@ fn resources(context: &mut Context, resources: &MatchResources, conditions: Scop
     }
     let mut parts = Vec::new();
     let (span, message) = if is_empty(&by_rules()) {
-        match resources.rules.iter().find_map(|rule| rule.scope.span()) {
-            Some(scope) => (scope, "no resource of these rules has this scope"),
-            None => (resources.rules.span, "no request meets these rules"),
-        }
+        parts.extend(resources.rules.iter().filter_map(|rule| rule.scope.span()).take(8));
+        (resources.rules.span, "no request meets these rules")
     } else if is_empty(&by_rules().subtract(resources.excluded.any(|rule| resources.rule_scope(rule)))) {
         (resources.excluded.span, "this excludes everything that is matched")
     } else if !is_empty(&resources.scope()) {
