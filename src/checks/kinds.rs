@@ -305,7 +305,22 @@ fn check_operations(
     }
 }
 
+/// No webhook is asked about webhook configurations, so that none can lock them.
+fn exempt_from_webhooks(context: &mut Context) {
+    let is_exempt =
+        |plural: &str| matches!(plural, "validatingwebhookconfigurations" | "mutatingwebhookconfigurations");
+    let rules = context.match_resources().into_iter().flat_map(|resources| resources.rules.iter());
+    for resource in rules.flat_map(|rule| rule.resources.iter()).filter(|it| is_exempt(it)) {
+        context
+            .report(resource.span, format!("the API server calls no webhook for `{}`", resource.value))
+            .severity(Severity::Warning);
+    }
+}
+
 pub fn operation_never_sent(context: &mut Context) {
+    if matches!(context.document.object, Object::Webhooks(_)) {
+        exempt_from_webhooks(context);
+    }
     for rule in context.match_resources().into_iter().flat_map(|resources| resources.rules.iter()) {
         for resource in rule.resources.iter() {
             let (plural, subresource) = split_resource(resource);

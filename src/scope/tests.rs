@@ -107,3 +107,100 @@ fn a_question_past_the_budget_is_unknown() {
     let all_differ = pairs.map(|(one, other, value)| !label(one, value).intersect(label(other, value)));
     assert_eq!(Scope::all(each_has_one.chain(all_differ)).is_empty(), Truth::Unknown);
 }
+
+#[test]
+fn derived_formulas_agree_with_contains() {
+    let mut random = Rng::with_seed(6);
+    for _ in 0..500 {
+        let [test, inside, outside] = [(); 3].map(|()| random_scope(&mut random, 2, false));
+        let request = random_request(&mut random);
+        let holds = |scope: &Scope| scope.contains(&request).is_yes();
+        for inside in [&inside, &Scope::Everything] {
+            for outside in [&outside, &Scope::Everything] {
+                let chosen = test.clone().choose(inside.clone(), outside.clone());
+                assert_eq!(holds(&chosen), holds(if holds(&test) { inside } else { outside }));
+            }
+        }
+        assert_eq!(test.replace(&|it| Some(Scope::when(request.passes(it)))), Scope::when(holds(&test)));
+        assert_eq!(test.can_miss(&request).is_yes(), !holds(&test));
+
+        let vague = random_scope(&mut random, 2, true);
+        let truth = vague.contains(&request);
+        assert_eq!([true, false].map(|it| holds(&vague.assuming(it))), [!truth.is_no(), truth.is_yes()]);
+    }
+}
+
+#[test]
+fn a_formula_is_flat_and_lists_its_tests() {
+    let (pod, namespaced) = (Scope::equals(Attribute::Kind, "Pod"), Scope::namespaced());
+    assert_eq!([Scope::all([pod.clone()]), Scope::any([pod.clone()])], [pod.clone(), pod.clone()]);
+    let formula = pod.subtract(namespaced.union(Scope::Unknown));
+    assert_eq!(formula.size(), 6);
+    assert_eq!(formula.tests(), [&Test::Is(Attribute::Kind, Glob::exact("Pod")), &Test::Namespaced]);
+}
+
+#[test]
+fn each_part_of_a_kind_can_rule_it_out() {
+    let [deployment, node] = ["Deployment", "Node"].map(|name| Kind::built_in(name).unwrap());
+    let parts = [(Attribute::Group, "apps"), (Attribute::Kind, "Deployment"), (Attribute::Resource, "deployments")];
+    for scope in parts.map(|(attribute, text)| Scope::equals(attribute, text)).into_iter().chain([Scope::namespaced()])
+    {
+        assert!(scope.may_concern(deployment) && !scope.may_concern(node), "{scope:?}");
+    }
+}
+
+#[test]
+fn an_example_is_found_past_an_unknown_part() {
+    let pod = Scope::equals(Attribute::Kind, "Pod");
+    let node = Scope::equals(Attribute::Kind, "Node");
+    assert_eq!(pod.clone().intersect(Scope::Unknown).union(node.clone()).is_empty(), Truth::No);
+    let unless_pod = !pod.union(Scope::Unknown.intersect(node));
+    assert!(unless_pod.example().is_some_and(|it| unless_pod.contains(&it).is_yes()));
+}
+
+#[test]
+fn a_custom_kind_is_never_a_namespace_nor_one_that_is_built_in() {
+    let widget = Scope::equals(Attribute::Kind, "Widget");
+    assert_eq!(widget.example().unwrap().get(Attribute::Group), "example.com");
+    let is_its_own_namespace = Scope::equals(Attribute::Namespace, "a").subtract(Scope::namespaced());
+    assert_eq!(widget.intersect(is_its_own_namespace).is_empty(), Truth::Yes);
+    let ingress = Scope::equals(Attribute::Kind, "Ingress").subtract(Scope::namespaced());
+    assert_eq!(ingress.clone().intersect(Scope::equals(Attribute::Group, "networking.k8s.io")).is_empty(), Truth::Yes);
+    assert_eq!(ingress.intersect(Scope::fits(Attribute::Group, "networking.*")).is_empty(), Truth::No);
+}
+
+#[test]
+fn a_label_needs_both_its_key_and_its_value() {
+    let label = |key, value| Scope::has(Bag::Labels, Glob::new(key), Glob::new(value));
+    let example = label("a", "x").intersect(label("b", "x")).intersect(label("c*", "y")).example().unwrap();
+    let holds = [label("a", "x"), label("b", "x"), label("c*", "y"), label("a", "y")].map(|it| it.contains(&example));
+    assert_eq!(holds, [Truth::Yes, Truth::Yes, Truth::Yes, Truth::No]);
+    assert_eq!(label("a*", "x").subtract(label("*", "x")).is_empty(), Truth::Yes);
+    assert_ne!(label("a*", "x").subtract(label("*", "y")).is_empty(), Truth::Yes);
+    let annotation = Scope::has(Bag::Annotations, Glob::new("a"), Glob::new("x"));
+    assert_eq!(label("a", "x").subtract(annotation).is_empty(), Truth::No);
+    assert_eq!(label("a*", "x").intersect(label("a*", "y")).intersect(label("ax", "z")).is_empty(), Truth::No);
+}
+
+#[test]
+fn solved_strings_agree_with_all_short_ones() {
+    let mut random = Rng::with_seed(7);
+    let mut short = vec![String::new()];
+    for index in 0..120 {
+        short.extend(['a', 'b', 'z'].map(|letter| format!("{}{letter}", short[index])));
+    }
+    for _ in 0..400 {
+        let mut glob = || {
+            Glob::new(&(0..random.usize(1..4)).map(|_| pick(&mut random, &["a", "b", "*", "?"])).collect::<String>())
+        };
+        let globs = [glob(), glob(), glob()];
+        let constraints = [(&globs[0], true), (&globs[1], random.bool()), (&globs[2], false)];
+        match strings::solve(&constraints, &[]) {
+            Ok(text) => assert!(strings::satisfies(&constraints, &text), "{constraints:?} gave {text}"),
+            Err(failure) => {
+                assert_eq!(failure, strings::Failure::Impossible, "{constraints:?}");
+                assert!(!short.iter().any(|text| strings::satisfies(&constraints, text)), "{constraints:?}");
+            }
+        }
+    }
+}

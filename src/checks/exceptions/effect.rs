@@ -223,6 +223,19 @@ fn legacy_entry(context: &mut Context, entry: &ExceptionEntry) {
             .help("swap the two");
         return;
     }
+    let is_cluster_wide =
+        |it: &&Document| matches!(&it.object, Object::KyvernoPolicy(policy) if policy.namespaced.is_no());
+    let cluster_wide = project.definitions(&Family::KyvernoPolicy, name).into_iter().find(is_cluster_wide);
+    if let Some(policy) = cluster_wide.filter(|_| !project.may_be_defined(&Family::KyvernoPolicy, name)) {
+        let fix = context.respelling(written.span, name);
+        context
+            .report(written.span, "a ClusterPolicy is named without a namespace, so this exempts nothing from it")
+            .severity(Severity::Warning)
+            .related(policy.locate(policy.name_span()), "this policy")
+            .suggest(Some(name))
+            .fix(fix);
+        return;
+    }
     let namespaced = project.definitions(&Family::KyvernoPolicy, name).into_iter().find(|_| namespace.is_none());
     let in_cel = ["ValidatingPolicy", "ImageValidatingPolicy", "MutatingPolicy"]
         .into_iter()

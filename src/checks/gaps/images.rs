@@ -2,9 +2,10 @@
 
 use crate::checks::Context;
 use crate::lang::cel::{Expr, ExprKind};
+use crate::lang::jmespath;
 use crate::lang::pattern::{self, Key, Term};
 use crate::model::expression::Expression;
-use crate::model::kyverno::Body;
+use crate::model::kyverno::{Body, Check, Condition, Conditions};
 use crate::source::{Fix, Safety};
 use crate::yaml::{Node, edit};
 
@@ -34,6 +35,10 @@ pub fn loose_image_match(context: &mut Context) {
                 }
             });
         }
+        for check in rule.checks() {
+            let Check::Deny(conditions) = check else { continue };
+            allow_lists(conditions).for_each(|node| allowed_glob(context, node, node.as_str().unwrap_or_default()));
+        }
         if let Body::VerifyImages(entries) = &rule.body {
             entries.iter().for_each(|entry| keyless(context, &entry.node));
         }
@@ -61,18 +66,40 @@ pub(super) fn tests_that_admit(expression: &Expression) -> Vec<&Expr> {
     calls
 }
 
+fn allowed_glob(context: &mut Context, node: &Node, glob: &str) {
+    let domain = glob.strip_prefix("*.").and_then(|rest| rest.strip_suffix("/*")).filter(|it| is_open_host(it));
+    if let Some(host) = glob.strip_suffix('*').filter(|host| is_open_host(host)) {
+        let text = node.as_str().unwrap_or_default().replace(glob, &format!("{host}/*"));
+        let fix = Fix::of(Safety::Unsafe, "end the host with `/`", [edit::replace_text(node, &text)]);
+        context.report(node.span, lookalike(host)).suggest(Some(format!("{host}/*"))).fix(fix);
+    } else if let Some(domain) = domain {
+        context
+            .report(
+                node.span,
+                format!("`*` also fits `/`, so this admits `example.net/a.{domain}/…`, which anyone can own"),
+            )
+            .help("name each host");
+    }
+}
+
+/// The values of conditions that deny every image but those.
+fn allow_lists(conditions: &Conditions) -> impl Iterator<Item = &Node> {
+    let is_image = |key: &str| {
+        let path = key.split("||").next().unwrap_or(key).trim_end();
+        path.ends_with(".image") || path.ends_with(".reference")
+    };
+    let is_allow_list = move |it: &&Condition| {
+        it.operator.known().is_some_and(|operator| operator.value.is_negative())
+            && it.key.as_str().and_then(jmespath::sole_variable).is_some_and(is_image)
+    };
+    conditions.iter().filter(is_allow_list).flat_map(|it| it.value.items().iter().chain([&it.value]))
+}
+
 fn image_pattern(context: &mut Context, node: &Node, has_tag_check: bool, is_reported: &mut bool) {
     let Some(text) = node.as_str() else { return };
     for term in pattern::alternatives(text).into_iter().flatten() {
         match term {
-            Term::Is(glob) if let Some(host) = glob.strip_suffix('*').filter(|host| is_open_host(host)) => {
-                let fix = Fix::of(
-                    Safety::Unsafe,
-                    "end the host with `/`",
-                    [edit::replace_text(node, &text.replace(glob, &format!("{host}/*")))],
-                );
-                context.report(node.span, lookalike(host)).suggest(Some(format!("{host}/*"))).fix(fix);
-            }
+            Term::Is(glob) => allowed_glob(context, node, glob),
             Term::IsNot("*:latest") if !has_tag_check && !std::mem::replace(is_reported, true) => {
                 context
                     .report(node.span, "an image without a tag also means `latest`, and passes this")

@@ -10,7 +10,11 @@ use crate::yaml::{Entry, Node, Style, Value};
 
 pub fn check_policy(context: &mut Context, policy: &JsonPolicy) {
     for rule in policy.rules.iter() {
-        let payload = if reads_plan(&rule.node) { Shape::of(Schema::context("Plan")) } else { Shape::default() };
+        let plan = Shape::of(Schema::context("Plan"));
+        let mut keys =
+            rule.parts().flat_map(Assertions::iter).flat_map(|it| it.tree.entries()).map(|it| it.key.as_str());
+        let is_plan = reads_plan(&rule.node) || keys.all(|key| key.starts_with("terraform_") && plan.declares(key));
+        let payload = if is_plan { plan } else { Shape::default() };
         rule.parts().flat_map(Assertions::iter).for_each(|assertion| check(context, &assertion.tree, &payload));
     }
 }

@@ -4,9 +4,9 @@ use std::collections::HashSet;
 
 use super::{Class, Embedded, Shape, literals, step};
 use crate::checks::Context;
-use crate::lang::PATCH_OPERATIONS;
 use crate::lang::cel::names::{self, COMPREHENSIONS, KYVERNO_NAMES, NAMESPACES};
 use crate::lang::cel::{BinaryOperator, Expr, ExprKind, Literal};
+use crate::lang::{PATCH_OPERATIONS, jmespath};
 use crate::source::words::{closest, count};
 use crate::source::{Finding, Severity, Span, Spanned, Text};
 
@@ -67,7 +67,19 @@ impl<'a> Typer<'_, 'a> {
 
     pub fn shape(&mut self, expression: &Expr) -> Shape<'a> {
         match &expression.kind {
-            ExprKind::Literal(Literal::String(_)) => Shape::of_class(Class::String),
+            ExprKind::Literal(Literal::String(text)) => {
+                let is_variable = jmespath::sole_variable(text).is_some_and(|it| it.starts_with("request."));
+                if is_variable && self.context.cel_policy().is_some() {
+                    self.report(
+                        "invalid-expression",
+                        expression.span,
+                        "nothing fills in `{{ }}` here, so this is plain text",
+                    )
+                    .severity(Severity::Warning)
+                    .help("write the value in CEL, outside the quotes");
+                }
+                Shape::of_class(Class::String)
+            }
             ExprKind::Literal(Literal::Bool(_)) => Shape::of_class(Class::Bool),
             ExprKind::Literal(Literal::Int(_) | Literal::Uint(_) | Literal::Double(_)) => {
                 Shape::of_class(Class::Number)

@@ -271,6 +271,11 @@ pub fn check_policy<'a>(context: &mut Context<'a>, policy: &'a CelPolicy) {
         .as_str()
         .filter(|_| policy.spec.at("paramKind.apiVersion").as_str() == Some("v1"));
     environment.names.extend(parameters.and_then(Schema::built_in).map(|schema| ("params".into(), Shape::of(schema))));
+    let attestors = policy.spec.get("attestors");
+    let names = attestors.items().iter().map(|it| Some((it.get("name").as_str()?.into(), Shape::default())));
+    if let Some(names) = names.collect::<Option<Vec<_>>>().filter(|it| !it.is_empty() && attestors.is_complete()) {
+        environment.names.push(("attestors".into(), Shape::record(names)));
+    }
     let is_ignored = is_native && policy.failure_policy.or_default(FailurePolicy::Fail) == Some(FailurePolicy::Ignore);
     // A selector on a label is a test for it.
     let selector = &policy.constraints.object_selector;

@@ -2,6 +2,7 @@
 
 use super::{Class, Read, Shape, literals, pattern};
 use crate::checks::Context;
+use crate::lang::pattern::{Term, term};
 use crate::model::kyverno::{Condition, Operator};
 use crate::source::{Edit, Fix, Safety, Severity};
 use crate::yaml::{self, Value};
@@ -21,6 +22,10 @@ pub fn check_values(context: &mut Context, condition: &Condition, field: Option<
             .help("put the value in quotes, to compare quantities")
             .fix(Fix::of(Safety::Unsafe, "add quotes", [Some(Edit::replace(span, format!("\"{written}\"")))]));
     }
+    let is_number = field.found.as_ref().and_then(Shape::class) == Some(Class::Number);
+    // Without a default, the key itself has the choices.
+    let has_default = condition.key.as_str().is_some_and(|key| key.contains("||"));
+    let choices = field.found.as_ref().filter(|_| has_default).map(Shape::choices).unwrap_or_default();
     let values = condition.value.items().iter().chain([&condition.value]);
     for (span, text) in values.filter_map(|it| Some((it.span, it.as_str().filter(|text| !text.contains("{{"))?))) {
         let (message, help) = match () {
@@ -31,6 +36,13 @@ pub fn check_values(context: &mut Context, condition: &Condition, field: Option<
                 "a condition's value is a glob, so this regular expression is taken letter by letter",
                 "use `*` and `?`, or `regex_match` in the key",
             ),
+            _ if condition.value.is_list() && is_number && matches!(term(text), Term::Within(..)) => {
+                ("inside a list, a range is plain text", "write it as the whole value, without the list")
+            }
+            _ if let Some(meant) = choices.iter().find(|it| **it != text && it.eq_ignore_ascii_case(text)) => {
+                pattern::report_unknown_choice(context, span, text, &[meant]);
+                continue;
+            }
             _ if literals::is_millibytes(&field.name, text) => literals::MILLIBYTES,
             _ => continue,
         };

@@ -23,7 +23,7 @@ use super::{Context, Settings};
 use crate::lang::SyntaxError;
 use crate::model::{Document, Object};
 use crate::project::View;
-use crate::source::words::closest;
+use crate::source::words::{and_list, closest, code};
 use crate::source::{Edit, Fix, Safety, Severity, SourceFile, Span, Text};
 use crate::yaml::{Node, OffsetMap};
 use shape::Lookup;
@@ -177,6 +177,9 @@ fn report_missing(context: &mut Context, parent: &Shape, name: &str, span: Span)
             (class == Class::String)
                 .then(|| "quote a key that has dots as a whole, and in a JSON pointer write `~1` for `/`".to_owned()),
         ),
+        _ if parent.is_record() => {
+            (format!("this has no `{name}`, only {}", and_list(names.iter().take(8).map(code))), None)
+        }
         _ => (
             format!("the matched kinds have no field `{name}` here, so it is never there"),
             parent.path_to(name).map(|path| format!("it is at `{path}`")),

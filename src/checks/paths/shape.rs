@@ -108,6 +108,11 @@ impl<'a> Shape<'a> {
         self.is_known() && self.parts().iter().all(|part| matches!(part, Part::Typed(schema) if test(*schema)))
     }
 
+    /// Whether its keys come from the policy, and not from a schema.
+    pub fn is_record(&self) -> bool {
+        matches!(self.parts(), [Part::Record(_)])
+    }
+
     pub fn is_quantity(&self) -> bool {
         self.is_all(|schema| matches!(schema.kind(), Type::Quantity))
     }

@@ -216,9 +216,13 @@ mod tests {
     use super::*;
     use crate::yaml;
 
-    fn outcome(pattern: &str, value: &str) -> &'static str {
+    fn tested(pattern: &str, value: &str) -> Tested {
         let [pattern, value] = [pattern, value].map(|text| yaml::parse(text, &|_| true).trees.remove(0).root);
-        match test(&value, &Pattern::read(&pattern), &Meter::default()).unwrap().map(|it| it.miss) {
+        test(&value, &Pattern::read(&pattern), &Meter::default())
+    }
+
+    fn outcome(pattern: &str, value: &str) -> &'static str {
+        match tested(pattern, value).unwrap().map(|it| it.miss) {
             None => "pass",
             Some(Miss::Skips { .. }) => "skip",
             Some(Miss::Errs) => "error",
@@ -248,8 +252,41 @@ mod tests {
             ("{a: '?*'}", "{a: []}", "pass"),
             ("{metadata: {labels: {X(a): null}}}", "{metadata: {labels: {a: b}}}", "pass"),
             ("{metadata: {labels: {=(a/*): x}}}", "{metadata: {labels: {a/b: x, a/c: z}}}", "fail"),
+            ("{metadata: {labels: {(a/*): x}}, b: 1}", "{metadata: {labels: {a/b: z, a/c: x}}}", "fail"),
+            ("{l: [{a: 1}]}", "{l: {a: 1}}", "fail"),
+            ("{l: [[1], [2]]}", "{l: [[1], [2]]}", "pass"),
+            ("{l: [[1], [2]]}", "{l: [[1]]}", "error"),
+            ("{a: x}", "{a: conditional anchor mismatch}", "skip"),
+            ("{l: [{(a): 1, b: 1}]}", "{l: [{}, {a: 1, b: 2}]}", "fail"),
+            ("{=(l): [{(a): 1, b: 1}], =(m): {^(c): [{d: 1}], e: 1}}", "{l: [{a: 1, b: 1}], m: {}}", "error"),
+            ("{(a): 1, =(b): 1}", "{a: 2, b: 2}", "skip"),
+            ("{(a): 1, =(b): 1}", "{a: 2, b: 1}", "skip"),
         ] {
             assert_eq!(outcome(pattern, value), expected, "{pattern} on {value}");
         }
+    }
+
+    #[test]
+    fn a_mismatch_has_the_innermost_place_on_both_sides() {
+        for (pattern, value, expected) in [
+            ("{l: [{a: {b: 1}}]}", "{l: [{a: {b: 1}}, {a: {b: 22}}]}", ("l[1].a.b", "b: 1", "22")),
+            ("{a: {b: 1}}", "{a: {c: 1}}", ("a.b", "b: 1", "{c: 1}")),
+            ("{b: 1}", "{c: 1}", ("b", "b: 1", "{c: 1}")),
+        ] {
+            let found = tested(pattern, value).unwrap().unwrap();
+            assert_eq!((&*found.path(), &pattern[found.cause.range()], &value[found.at.range()]), expected);
+        }
+    }
+
+    #[test]
+    fn a_value_that_a_template_decides_gets_no_verdict() {
+        assert!(tested("a: x", "apiVersion: v1\nkind: Pod\na: {{ .Values.a }}").is_err());
+    }
+
+    #[test]
+    fn long_texts_count_against_the_limit_on_steps() {
+        let of_length = |length: usize| format!("a: {}", "x".repeat(length));
+        assert!(tested(&of_length(5_000), &of_length(5_000)).is_ok());
+        assert!(tested(&of_length(50_000), &of_length(50_000)).is_err());
     }
 }

@@ -98,6 +98,16 @@ mod tests {
             (json!("1!-5"), json!(5), false),
             (json!("!a* & !*b"), json!("cb"), false),
             (json!(">5"), json!(">5"), true),
+            (json!(true), json!(true), true),
+            (json!(1.5), json!("1.5"), true),
+            (json!(null), json!(false), true),
+            (json!(null), json!(0), true),
+            (json!("1-5"), json!(8), false),
+            (json!("1!-5"), json!(8), true),
+            (json!(">5"), json!(8), true),
+            (json!(">5"), json!(5.5), true),
+            (json!("a*"), json!("ab"), true),
+            (json!("8E+0?"), json!(80.0), true),
         ] {
             assert_eq!(fits(&(&value).into(), &(&pattern).into()), expected, "{pattern} on {value}");
         }
