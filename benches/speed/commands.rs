@@ -110,7 +110,9 @@ pub fn diff(bench: &mut Bench) {
         &[("`check`", check, Goal::None)],
     );
     let one = [copy.join(LIBRARY_POLICY)];
-    let beside = [(KYVERNO_APPLY, kyverno_load(bench, &one), Goal::Faster(100.0))];
+    let search = cost(Command::new("rg").args(["--hidden", "--glob=!.git", "disallow-host-namespaces"]).arg(&copy));
+    let beside =
+        [("ripgrep", search, Goal::Within(2.0)), (KYVERNO_APPLY, kyverno_load(bench, &one), Goal::Faster(100.0))];
     bench.table.case("`check`, one file of that repository", run(&["check", LIBRARY_POLICY]), &beside);
 }
 

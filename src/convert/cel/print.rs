@@ -1,6 +1,6 @@
 //! From a tree to text, broken into lines where it is long.
 
-use super::{Cel, Loop, Op};
+use super::{Cel, Holds, Loop, Op};
 use crate::lang::cel::string_literal;
 
 const WIDTH: usize = 100;
@@ -158,7 +158,14 @@ impl Printer {
             (Op::Field(_), _) => self.chain(cel, false),
             (Op::Optional, [path]) => self.chain(path, true),
             (Op::OrValue, [path, default]) => {
-                format!("{}.orValue({})", self.chain(path, true), self.operand(default, Binding::Choice, None))
+                let (read, spelt) = (self.chain(path, true), self.operand(default, Binding::Choice, None));
+                // After an index, the compiler takes the default's type for the result, and binds overloads to it.
+                let is_any_type = matches!(path.op(), Op::Field(step) if step.holds == Holds::Anything);
+                let is_scalar = default.is_literal() && !matches!(default.op(), Op::List | Op::Map);
+                match is_any_type && is_scalar && read.ends_with(']') {
+                    true => format!("{read}.orValue(dyn({spelt}))"),
+                    false => format!("{read}.orValue({spelt})"),
+                }
             }
             (Op::Dyn, parts) => format!("dyn({})", self.joined(parts, "", Binding::Choice, indent)),
             (Op::Call(name), parts) => format!("{name}({})", self.joined(parts, ", ", Binding::Choice, inner)),

@@ -87,3 +87,10 @@ fn a_guard_gives_way_to_a_default_and_loops_are_joined() {
         container.?securityContext.?privileged.orValue(false) == false)";
     assert_eq!(printed, expected);
 }
+
+#[test]
+fn a_default_after_an_index_leaves_an_unknown_type_open() {
+    let read = |holds| Cel::path("object.spec").field("a/b", Step::entry(holds)).or_value("");
+    let printed = [Holds::Anything, Holds::Text].map(|holds| print(&read(holds), Checker::None));
+    assert_eq!(printed, ["object.spec[?'a/b'].orValue(dyn(''))", "object.spec[?'a/b'].orValue('')"]);
+}
