@@ -112,7 +112,7 @@ fn missing_subresource(context: &mut Context, policy: &CelPolicy, parents: &[&st
             false => format!("match `{path}` with UPDATE in a second policy, since here it would turn autogen off"),
         };
         // A policy that only reports loses nothing, as background scans see the result.
-        let is_scanned = !policy.flavor.is_native() && policy.denies().is_no();
+        let is_scanned = !policy.flavor.is_native() && !policy.denies().is_yes();
         context
             .report(parent.span, format!("{way} through `{path}`, which this policy does not match"))
             .severity(if is_scanned { Severity::Advice } else { Severity::Warning })
