@@ -252,6 +252,7 @@ impl Builder<'_> {
             }
             (OBJECT, "spec") if key == "ephemeralContainers" => self.target.pod.is_none_or(<[_]>::is_empty),
             (LOOKUPS, _) if self.path.len() == 2 => !matches!(key, "apiVersion" | "kind"),
+            (OBJECT, _) if self.path.len() == 1 => !matches!(key, "apiVersion" | "kind"),
             _ => true,
         }
     }

@@ -181,3 +181,9 @@ fn the_api_server_enforces_the_rewrites() {
         assert_eq!(send(&admitted).stderr, "", "{admitted}");
     }
 }
+
+#[test]
+fn generated_requests_keep_their_api_version() {
+    let body = r#"o := input.review.object; o.spec.hostIPC; not object.get(o, "apiVersion", "x") == "x""#;
+    assert_has(&converted(&gatekeeper(body, "").replace("[Service]", "[Pod]"), &[]), &["hostIPC"]);
+}
