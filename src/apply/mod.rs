@@ -18,6 +18,7 @@ pub use secrets::Secrets;
 use crate::eval::{Admission, Cluster, Policies, Requester, Verdict};
 use crate::kube::{Operation, as_admitted};
 use crate::project::parallel_map;
+use crate::scope::USUAL_USER;
 use crate::source::Text;
 use crate::yaml::Node;
 
@@ -46,7 +47,7 @@ fn identity(object: &Node) -> [Text; 3] {
 
 impl Default for Submission {
     fn default() -> Submission {
-        Submission::new(None, Requester::authenticated("someone", &[]), &[])
+        Submission::new(None, Requester::authenticated(USUAL_USER, &[]), &[])
     }
 }
 

@@ -17,6 +17,7 @@ use crate::checks::assign_fingerprints;
 use crate::eval::{Outcome, Requester};
 use crate::kube::Operation;
 use crate::output::{self, Format, Style};
+use crate::scope::USUAL_USER;
 use crate::source::Severity;
 use crate::source::words::count;
 
@@ -48,7 +49,7 @@ pub struct ApplyArguments {
     #[arg(long, visible_alias = "old-object", value_name = "PATH", help_heading = "The request")]
     old: Vec<PathBuf>,
     /// The requester
-    #[arg(long, value_name = "NAME", default_value = "someone", help_heading = "The request")]
+    #[arg(long, value_name = "NAME", default_value = USUAL_USER, help_heading = "The request")]
     user: String,
     /// A group of the requester, besides system:authenticated (repeatable)
     #[arg(long, value_name = "NAME", help_heading = "The request")]

@@ -5,7 +5,7 @@ mod search;
 mod strings;
 mod truth;
 
-pub use request::{Attribute, Bag, Entries, Request};
+pub use request::{Attribute, Bag, Entries, Request, USUAL_USER};
 pub use search::Search;
 pub use truth::Truth;
 

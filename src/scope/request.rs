@@ -2,6 +2,9 @@ use super::{Test, Truth};
 use crate::kube::{Kind, Operation};
 use crate::source::Text;
 
+/// The requester where none is named.
+pub const USUAL_USER: &str = "someone";
+
 /// A part of a request that is one string.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Attribute {
@@ -76,7 +79,7 @@ impl Request {
             .with(Attribute::Operation, operation.name())
             .with(Attribute::Namespace, namespace)
             .with(Attribute::Name, name)
-            .with(Attribute::User, "someone")
+            .with(Attribute::User, USUAL_USER)
     }
 
     pub fn with(mut self, attribute: Attribute, value: &str) -> Request {

@@ -5,7 +5,7 @@
 
 use super::request::Entries;
 use super::strings::{self, Failure};
-use super::{Attribute, Bag, Request, Scope, Test, Truth};
+use super::{Attribute, Bag, Request, Scope, Test, Truth, USUAL_USER};
 use crate::kube::{Kind, Operation, Table};
 use crate::lang::Glob;
 use crate::source::Text;
@@ -108,7 +108,7 @@ fn request_passing(tests: &[Goal<Test>]) -> Result<Request, Failure> {
     let operation = Operation::ALL.into_iter().find(|operation| strings::satisfies(&operations, operation.name()));
     let mut request = Request::blank().with(Attribute::Operation, operation.ok_or(Failure::Impossible)?.name());
     for (attribute, preferred) in
-        [(Attribute::Version, "v1"), (Attribute::Subresource, ""), (Attribute::User, "someone")]
+        [(Attribute::Version, "v1"), (Attribute::Subresource, ""), (Attribute::User, USUAL_USER)]
     {
         request = request.with(attribute, &strings::solve(&constraints(tests, attribute), &[preferred])?);
     }

@@ -11,6 +11,7 @@ use super::{Extras, Side};
 use crate::eval::{Admission, Cluster, LoadError, Policies, Requester, Verdict};
 use crate::kube::pod_security::CONTAINER_LISTS;
 use crate::kube::{Operation, as_admitted};
+use crate::scope::USUAL_USER;
 use crate::source::{Text, hash};
 use crate::yaml::Node;
 
@@ -165,7 +166,7 @@ fn requester(draft: &Node) -> Requester {
     Requester {
         roles: texts("roles").map(Text::from).collect(),
         cluster_roles: texts("clusterRoles").map(Text::from).collect(),
-        ..Requester::authenticated(draft.get("username").as_str().unwrap_or(Request::USUAL_USER), &groups)
+        ..Requester::authenticated(draft.get("username").as_str().unwrap_or(USUAL_USER), &groups)
     }
 }
 

@@ -4,6 +4,7 @@ use std::fmt;
 
 use crate::eval::{Cluster, Outcome, Requester, Verdict};
 use crate::kube::{Kind, Operation};
+use crate::scope::USUAL_USER;
 use crate::source::Text;
 use crate::source::words::{on_one_line, rule_name};
 use crate::yaml::{Node, to_yaml};
@@ -160,8 +161,6 @@ impl fmt::Display for Judgement {
 }
 
 impl Request {
-    pub const USUAL_USER: &str = "someone";
-
     /// The creation of a manifest as it is, by the usual requester.
     pub fn creating(object: &Node, cluster: &Cluster) -> Request {
         Request {
@@ -170,7 +169,7 @@ impl Request {
             operation: Operation::Create,
             object: object.without_spans(),
             old_object: None,
-            requester: Requester::authenticated(Request::USUAL_USER, &[]),
+            requester: Requester::authenticated(USUAL_USER, &[]),
             namespace: None,
             looked_up: Vec::new(),
         }
@@ -190,7 +189,7 @@ impl Request {
         line.extend((!subresource.is_empty()).then(|| format!("'s `{subresource}`")));
         let implied = Requester::authenticated(&requester.user, &[]);
         let mut who: Vec<String> = Vec::new();
-        who.extend((requester.user != Request::USUAL_USER).then(|| format!("`{}`", requester.user)));
+        who.extend((requester.user != USUAL_USER).then(|| format!("`{}`", requester.user)));
         who.extend(
             requester.groups.iter().filter(|it| !implied.groups.contains(it)).map(|it| format!("a member of `{it}`")),
         );

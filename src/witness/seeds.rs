@@ -4,7 +4,7 @@ use super::case::merged;
 use super::clues::{Clues, OBJECT, USER};
 use crate::kube::Operation;
 use crate::kube::names::{is_dns_label, is_label_value, is_qualified_name};
-use crate::scope::{Attribute, Bag, Request, Scope, Test};
+use crate::scope::{Attribute, Bag, Request, Scope, Test, USUAL_USER};
 use crate::yaml::{Node, parse_data};
 
 const MAX_TESTS: usize = 24;
@@ -38,7 +38,7 @@ fn draft(request: &Request, is_namespace: bool) -> Option<Node> {
     for (attribute, usual, keys) in [
         (Attribute::Name, "example", &[OBJECT, "metadata", "name"][..]),
         (Attribute::Namespace, "default", &[OBJECT, "metadata", placed]),
-        (Attribute::User, "someone", &[USER, "username"]),
+        (Attribute::User, USUAL_USER, &[USER, "username"]),
     ] {
         match request.get(attribute) {
             text if text == usual || text.is_empty() => {}

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use crate::checks::Settings;
 use crate::eval::{Admission, Cluster, Requester, Semantics};
 use crate::kube::{Kind, Operation, as_admitted, pod_template_path};
-use crate::scope::{Attribute, Bag, Scope, Test};
+use crate::scope::{Attribute, Bag, Scope, Test, USUAL_USER};
 use crate::source::Location;
 use crate::yaml::Node;
 
@@ -70,7 +70,7 @@ impl Member {
         let has_known_kind = cluster.kinds().any(|known| known.name == kind.name && known.group == kind.group);
         let is_placed = !kind.namespaced || object.at("metadata.namespace").as_str().is_some();
         let name_prefix = name_prefix.or(object.at("metadata.name").as_str().is_none().then(String::new));
-        let (objects, requester) = ((as_admitted(object, &kind), None), Requester::authenticated("someone", &[]));
+        let (objects, requester) = ((as_admitted(object, &kind), None), Requester::authenticated(USUAL_USER, &[]));
         let admission = Admission::new(cluster, (kind, ""), Operation::Create, objects, requester);
         Member { admission, name_prefix, is_placed, has_known_kind }
     }
