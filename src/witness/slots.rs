@@ -251,8 +251,9 @@ impl Builder<'_> {
                 matches!(key, "name" | "namespace")
             }
             (OBJECT, "spec") if key == "ephemeralContainers" => self.target.pod.is_none_or(<[_]>::is_empty),
-            (LOOKUPS, _) if self.path.len() == 2 => !matches!(key, "apiVersion" | "kind"),
-            (OBJECT, _) if self.path.len() == 1 => !matches!(key, "apiVersion" | "kind"),
+            (root, _) if matches!((root, self.path.len()), (OBJECT, 1) | (LOOKUPS, 2)) => {
+                !matches!(key, "apiVersion" | "kind")
+            }
             _ => true,
         }
     }

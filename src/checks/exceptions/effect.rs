@@ -209,13 +209,16 @@ fn legacy_entry(context: &mut Context, entry: &ExceptionEntry) {
         return;
     }
     let project = context.project;
-    if !policies_of(context, entry).is_empty() || context.document.partial {
+    if !policies_of(context, entry).is_empty()
+        || context.document.partial
+        || project.may_be_defined(&Family::KyvernoPolicy, name)
+    {
         return;
     }
+    let namesakes = project.definitions(&Family::KyvernoPolicy, name);
     let has_rule = |document: &&Document| matches!(&document.object, Object::KyvernoPolicy(it) if it.rules.iter().any(|rule| rule.name.as_str() == Some(name)));
     let owner = entry.rules.texts().flat_map(|it| project.definitions(&Family::KyvernoPolicy, it)).find(has_rule);
-    if let Some(owner) = owner.filter(|_| namespace.is_none() && !project.may_be_defined(&Family::KyvernoPolicy, name))
-    {
+    if let Some(owner) = owner.filter(|_| namespace.is_none()) {
         context
             .report(written.span, "this names a rule, and `ruleNames` names its policy, so nothing is exempt")
             .severity(Severity::Warning)
@@ -225,8 +228,7 @@ fn legacy_entry(context: &mut Context, entry: &ExceptionEntry) {
     }
     let is_cluster_wide =
         |it: &&Document| matches!(&it.object, Object::KyvernoPolicy(policy) if policy.namespaced.is_no());
-    let cluster_wide = project.definitions(&Family::KyvernoPolicy, name).into_iter().find(is_cluster_wide);
-    if let Some(policy) = cluster_wide.filter(|_| !project.may_be_defined(&Family::KyvernoPolicy, name)) {
+    if let Some(policy) = namesakes.iter().copied().find(is_cluster_wide) {
         let fix = context.respelling(written.span, name);
         context
             .report(written.span, "a ClusterPolicy is named without a namespace, so this exempts nothing from it")
@@ -236,11 +238,11 @@ fn legacy_entry(context: &mut Context, entry: &ExceptionEntry) {
             .fix(fix);
         return;
     }
-    let namespaced = project.definitions(&Family::KyvernoPolicy, name).into_iter().find(|_| namespace.is_none());
+    let namespaced = namesakes.first().copied().filter(|_| namespace.is_none());
     let in_cel = ["ValidatingPolicy", "ImageValidatingPolicy", "MutatingPolicy"]
         .into_iter()
         .find_map(|kind| project.definitions(&Family::CelPolicy(kind.into()), name).pop());
-    let Some(policy) = namespaced.or(in_cel).filter(|_| !project.may_be_defined(&Family::KyvernoPolicy, name)) else {
+    let Some(policy) = namespaced.or(in_cel) else {
         return;
     };
     // A ClusterPolicy of the same name could still be installed from elsewhere.

@@ -92,7 +92,7 @@ fn allow_lists(conditions: &Conditions) -> impl Iterator<Item = &Node> {
         it.operator.known().is_some_and(|operator| operator.value.is_negative())
             && it.key.as_str().and_then(jmespath::sole_variable).is_some_and(is_image)
     };
-    conditions.iter().filter(is_allow_list).flat_map(|it| it.value.items().iter().chain([&it.value]))
+    conditions.iter().filter(is_allow_list).flat_map(Condition::values)
 }
 
 fn image_pattern(context: &mut Context, node: &Node, has_tag_check: bool, is_reported: &mut bool) {

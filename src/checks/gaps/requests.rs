@@ -79,7 +79,7 @@ fn in_cel_policy(context: &mut Context, policy: &CelPolicy) {
 /// The API server refuses these fields in an ephemeral container.
 fn reads_only_what_debuggers_lack(context: &Context) -> bool {
     let is_lacked = |name: &str| matches!(name, "ports" | "resources" | "lifecycle") || name.ends_with("Probe");
-    let of_containers = context.reads.iter().filter(|read| read.parent.declares("terminationMessagePath"));
+    let of_containers = context.reads.iter().filter(|read| read.parent.is_container());
     let mut fields = of_containers.map(|read| read.name.as_str()).filter(|name| *name != "name").peekable();
     fields.peek().is_some() && fields.all(is_lacked)
 }

@@ -26,8 +26,9 @@ pub fn check_values(context: &mut Context, condition: &Condition, field: Option<
     // Without a default, the key itself has the choices.
     let has_default = condition.key.as_str().is_some_and(|key| key.contains("||"));
     let choices = field.found.as_ref().filter(|_| has_default).map(Shape::choices).unwrap_or_default();
-    let values = condition.value.items().iter().chain([&condition.value]);
-    for (span, text) in values.filter_map(|it| Some((it.span, it.as_str().filter(|text| !text.contains("{{"))?))) {
+    for (span, text) in
+        condition.values().filter_map(|it| Some((it.span, it.as_str().filter(|text| !text.contains("{{"))?)))
+    {
         let (message, help) = match () {
             _ if field.name == "registry" && field.parent.declares("referenceWithTag") && text.contains('/') => {
                 ("`registry` is only the host, so it never has a `/`", "compare `reference` with a glob")

@@ -113,6 +113,10 @@ impl<'a> Shape<'a> {
         matches!(self.parts(), [Part::Record(_)])
     }
 
+    pub fn is_container(&self) -> bool {
+        self.schemas().any(Schema::is_container)
+    }
+
     pub fn is_quantity(&self) -> bool {
         self.is_all(|schema| matches!(schema.kind(), Type::Quantity))
     }

@@ -98,6 +98,11 @@ impl Conditions {
 }
 
 impl Condition {
+    /// The items of its value, and the value itself.
+    pub fn values(&self) -> impl Iterator<Item = &Node> {
+        self.value.items().iter().chain([&self.value])
+    }
+
     pub fn scope(&self, context: &[ContextEntry]) -> Scope {
         self.test().unwrap_or_else(|| {
             let is_placed = |node| reads_placement(node, context);

@@ -11,8 +11,8 @@ use crate::model::kyverno::{Check, Policy, Rule};
 impl<'a> Job<'a> {
     /// What a rule asks in the first lane in which it can fail, if the rule can be translated.
     ///
-    /// It takes each step that can decline a rule, and leaves out the matching, the messages and the other operations,
-    /// which cost most of the time.
+    /// It leaves out the matching, the messages and the later operations, which cost most of the time. So it misses a
+    /// construct that only a later operation reaches.
     pub fn outline(&self, policy: &'a Policy, rule: &'a Rule) -> Option<Draft> {
         refuel();
         let assembly = Assembly::new(*self, policy, rule).ok()?;
