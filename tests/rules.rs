@@ -62,15 +62,21 @@ fn rules_with_examples() -> impl Iterator<Item = &'static Rule> {
     RULES.iter().filter(|rule| rule.group != "gate")
 }
 
-fn fixtures() -> Vec<Project> {
-    let folders = std::fs::read_dir(repository_path("fixtures")).unwrap().map(|entry| entry.unwrap().path());
-    let read = |folder: PathBuf| {
-        let file = |path: PathBuf| {
-            (path.strip_prefix(&folder).unwrap().display().to_string(), std::fs::read_to_string(&path).unwrap())
-        };
-        files_below(&folder).into_iter().map(file).collect()
+fn fixture(folder: &Path) -> Project {
+    let file = |path: PathBuf| {
+        (path.strip_prefix(folder).unwrap().display().to_string(), std::fs::read_to_string(&path).unwrap())
     };
-    folders.map(read).collect()
+    files_below(folder).into_iter().map(file).collect()
+}
+
+fn fixtures() -> Vec<Project> {
+    std::fs::read_dir(repository_path("fixtures")).unwrap().map(|entry| fixture(&entry.unwrap().path())).collect()
+}
+
+/// The rules that warn, or worse.
+fn failing(project: &Project) -> Vec<String> {
+    let findings = check_all(project).findings.into_iter();
+    findings.filter(|it| it.severity > Severity::Advice).map(|it| it.rule.into_owned()).collect()
 }
 
 fn all_projects() -> Vec<Project> {
@@ -121,6 +127,48 @@ fn fixtures_give_exactly_the_marked_findings() {
             (expected.difference(&found).collect(), found.difference(&expected).collect());
         assert!(missing.is_empty() && extra.is_empty(), "missing: {missing:#?}\nnot marked: {extra:#?}");
     }
+}
+
+#[test]
+fn what_the_author_may_well_mean_is_advice_and_a_small_change_makes_it_a_warning() {
+    let project = fixture(&repository_path("fixtures/doubts"));
+    assert_eq!(failing(&project), Vec::<String>::new());
+    let changes = [
+        (r#", restrictedField: "spec.volumes[*].hostPath", values: [/sys]"#, "", "missing-exception-expiry"),
+        ("kube-system, calico-system", "kube-system, shop", "missing-exception-expiry"),
+        ("# The importer runs", "# TODO: the importer runs", "missing-exception-reason"),
+        ("# The importer runs as root until its volume has been moved.", "# importer", "missing-exception-reason"),
+        ("oldObject.metadata.name", "oldObject.spec.hostname", "wildcard-kind"),
+        ("  matchResources: {objectSelector: {matchLabels: {pinned: \"true\"}}}\n", "", "wildcard-kind"),
+        ("input.review.kind.kind == \"Ingress\"", "input.review.object.spec.rules", "wildcard-kind"),
+        ("      cel:", "      failureAction: Enforce\n      cel:", "null-object"),
+        ("operator: Equals", "operator: NotEquals", "invalid-expression"),
+        ("value: retired", "value: \"*\"", "invalid-expression"),
+    ];
+    for (old, new, rule) in changes {
+        let changed = project.iter().map(|(path, text)| (path.clone(), text.replace(old, new))).collect();
+        assert_eq!(failing(&changed), [rule], "with `{new}` for `{old}`");
+    }
+}
+
+/// Copies of a rule's bad example in one file, each under a name of its own.
+fn repeated(rule: &str, copies: usize) -> Project {
+    let (path, text) = example(Rule::named(rule).unwrap(), "Bad").remove(0);
+    let copy = |index| text.replace("ame: example", &format!("ame: example-{index}"));
+    vec![(path, (0..copies).map(copy).collect::<Vec<_>>().join("---\n"))]
+}
+
+#[test]
+fn a_library_of_policies_needs_no_bindings() {
+    let unbound = |copies| failing(&repeated("policy-without-binding", copies)).len();
+    assert_eq!([unbound(9), unbound(10)], [9, 0]);
+}
+
+#[test]
+fn a_gap_that_the_policies_of_a_file_share_is_reported_once_with_every_place() {
+    let findings = check_all(&repeated("unchecked-requests", 3)).findings;
+    let gaps = findings.iter().filter(|it| it.rule == "unchecked-requests");
+    assert_eq!(gaps.map(|it| it.related.len()).collect::<Vec<_>>(), [2]);
 }
 
 #[test]

@@ -8,6 +8,9 @@ use crate::source::words::{closest, code, or_list};
 use crate::source::{Fix, Safety, Severity, Text};
 use crate::yaml::edit;
 
+/// A repository with this many unbound policies offers them for others to bind.
+const LIBRARY_SIZE: usize = 10;
+
 /// Every copy of the policy that an exception's entry names.
 pub fn policies_of<'a>(context: &Context<'a>, entry: &ExceptionEntry) -> Vec<(&'a Document, &'a Policy)> {
     let Some((namespace, name)) = entry.policy_name() else { return Vec::new() };
@@ -87,8 +90,12 @@ pub fn policy_without_binding(context: &mut Context) {
         return;
     }
     if !context.project.may_be_referred_to(&family, name) {
+        let near = context.project.definitions_near(&family, name);
+        let mut unbound = near.iter().filter(|(name, _)| context.project.references(&family, name).is_empty());
+        let is_library = unbound.nth(LIBRARY_SIZE - 1).is_some();
         context
             .report(name.span, "no binding in this repository names this policy, and without one it does nothing")
+            .advice_if(is_library)
             .help(format!("add a {}Binding with `policyName: {}`", document.header.kind, name.value));
     }
 }
@@ -150,7 +157,7 @@ pub fn constraint_without_template(context: &mut Context) {
     let node = document.root().get("kind");
     let finding = context
         .report(node.span, format!("no ConstraintTemplate in this repository defines `{kind}`, and without one the API server refuses this constraint"))
-        .severity(if keeps_none { Severity::Advice } else { Severity::Warning })
+        .severity(Severity::Warning).advice_if(keeps_none)
         .help("add the template, or suppress this if it is installed from elsewhere");
     if let Some((meant, template)) = meant {
         // A template in the same file, or one that differs only in case, is certainly the one that is meant.

@@ -102,7 +102,7 @@ rules! {
         "expired-exception" Error => exceptions::expiry::expired,
         "exception-expiring-soon" Advice => exceptions::expiry::expiring_soon,
         "exception-expiry-too-far" Warning => exceptions::expiry::too_far,
-        "missing-exception-reason" Warning => exceptions::expiry::missing_reason,
+        "missing-exception-reason" Warning => exceptions::reason::missing_reason,
     }
     "references" {
         "exception-unknown-rule" Error => references::exception_unknown_rule,

@@ -1,5 +1,6 @@
 //! Runs the rules on one file.
 
+use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -89,7 +90,24 @@ fn finish(mut findings: Vec<Finding>, path: &Path, settings: &Settings) -> Vec<F
     // An alias, or a document that is rendered more than once, repeats a finding at one place.
     findings.dedup_by(|one, other| one.order() == other.order());
     fingerprint::assign(&mut findings, path, &settings.root);
-    findings
+    fold_repeats(findings)
+}
+
+/// A set of policies in one file mostly leaves out the same requests, which is said once, with every place.
+fn fold_repeats(findings: Vec<Finding>) -> Vec<Finding> {
+    let mut kept: Vec<Finding> = Vec::with_capacity(findings.len());
+    let mut first_of: HashMap<String, usize> = HashMap::new();
+    for finding in findings {
+        let first = match finding.rule == "unchecked-requests" && finding.severity > Severity::Advice {
+            true => *first_of.entry(finding.message.clone()).or_insert(kept.len()),
+            false => kept.len(),
+        };
+        match kept.get_mut(first) {
+            Some(first) => _ = first.related(finding.location, "and here"),
+            None => kept.push(finding),
+        }
+    }
+    kept
 }
 
 fn is_hazard_once_deployed(finding: &Finding) -> bool {

@@ -61,8 +61,11 @@ pub fn is_manifest_path(path: &Path) -> bool {
 ///
 /// `test` and `examples` are not among them: the one often names an environment, and the other is often applied.
 pub fn is_test_material(file: &Path, base: &Path) -> bool {
-    const FOLDERS: [&str; 8] =
-        [".chainsaw-test", ".kyverno-test", "chainsaw", "kuttl", "testdata", "test-data", "samples", "tutorials"];
+    #[rustfmt::skip]
+    const FOLDERS: [&str; 13] = [
+        ".chainsaw-test", ".kyverno-test", "chainsaw", "kuttl", "testdata", "_testdata", "test-data", "test-resources",
+        "testcases", "test-cases", "test_cases", "samples", "tutorials",
+    ];
     file.strip_prefix(base).is_ok_and(|within| within.iter().any(|part| FOLDERS.iter().any(|folder| part == *folder)))
 }
 

@@ -123,6 +123,11 @@ impl Finding {
         self
     }
 
+    /// Lowers the severity where the author may well have meant it.
+    pub fn advice_if(&mut self, is_in_doubt: bool) -> &mut Finding {
+        if is_in_doubt { self.severity(Severity::Advice) } else { self }
+    }
+
     pub fn fix(&mut self, fix: Option<Fix>) -> &mut Finding {
         self.fix = fix;
         self

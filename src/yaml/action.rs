@@ -35,6 +35,11 @@ pub fn is_template(text: &str) -> bool {
     go_action || memchr::memmem::find_iter(text.as_bytes(), "{%").any(|at| jinja_statement(text, at).is_some())
 }
 
+/// Whether the text is a Go template that has `[[ ]]` for its braces, as one that prints another template does.
+pub fn has_bracketed_action(text: &str) -> bool {
+    text.split("[[").skip(1).any(|after| is_certainly_go(trim_open(after)))
+}
+
 /// Whether some of the text's values are decided by a template or a placeholder.
 pub fn has_unknowns(text: &str) -> bool {
     is_template(text) || !scan(text, false).is_empty()

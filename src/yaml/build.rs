@@ -272,7 +272,13 @@ impl<'a> Builder<'a> {
             }
             Value::Map(merged(entries, &mut open)?.into())
         } else {
-            let marked = |item: Node| Node { conditional: mask.is_conditional(item.span.start(), whole), ..item };
+            // Entries that follow the end of a branch go to whichever item was printed last.
+            let is_continued = children.as_slice().iter().any(|item| mask.is_conditional(item.span.start(), item.span));
+            let marked = |item: Node| Node {
+                conditional: mask.is_conditional(item.span.start(), whole),
+                open: item.open || is_continued && item.is_map(),
+                ..item
+            };
             Value::List(children.map(marked).collect())
         };
         let node = Node { value, span: Span::new(frame.start, end), style: frame.style, conditional: false, open };

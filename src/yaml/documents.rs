@@ -50,6 +50,11 @@ pub fn parse(text: &str, keep: &dyn Fn(&Node) -> bool) -> Stream {
     let text = without_json_tabs(text);
     if !action::is_template(&text) {
         let plain = read(&text, false, Branches::All, keep);
+        if !plain.problems.is_empty() && action::has_bracketed_action(&text) {
+            let (kind, message) = (ProblemKind::Template, "the file has `[[ ]]` for its braces".into());
+            let problems = vec![Problem { kind, span: plain.problems[0].span, message }];
+            return Stream { problems, is_template: true, ..Stream::default() };
+        }
         if !plain.problems.first().is_some_and(|problem| is_at_foreign_braces(&text, problem.span)) {
             return plain;
         }

@@ -12,7 +12,7 @@ use crate::model::{Document, Family, Object};
 use crate::project::{Engine, Gate};
 use crate::scope::{Attribute, Scope, Test};
 use crate::source::words::{and_list, code};
-use crate::source::{Edit, Fix, Safety, Severity, SourceFile, Text};
+use crate::source::{Edit, Fix, Safety, SourceFile, Text};
 use crate::yaml::edit::{self, New};
 
 /// A namespace that no policy names, standing for the add-ons that a repository does not show.
@@ -154,10 +154,12 @@ fn report(context: &mut Context, engine: Engine, offenders: &[(&Gate, Vec<&str>)
     let mut edits: Vec<Option<Edit>> = offenders.iter().map(|(gate, _)| exclusion(file, gate, &to_exclude)).collect();
     edits.dedup();
     let fix = Fix::of(Safety::Unsafe, format!("exclude {}", and_list(&to_exclude)), edits);
-    let finding = context.report(first.span, message).help(help).fix(fix).identified_by(to_exclude.join(","));
-    if is_tended {
-        finding.severity(Severity::Advice);
-    }
+    let finding = context
+        .report(first.span, message)
+        .help(help)
+        .fix(fix)
+        .identified_by(to_exclude.join(","))
+        .advice_if(is_tended);
     if let Some(selector) = first.node.entry("namespaceSelector").filter(|entry| entry.value.is_map()) {
         finding.related(document.locate(selector.key.span), "this does not keep it out");
     }

@@ -10,9 +10,9 @@ use crate::model::gatekeeper::Constraint;
 use crate::model::kyverno::{Body, Check, Filter, Form, Patch, Rule};
 use crate::model::resources::{FailurePolicy, MatchResources, split_resource};
 use crate::model::webhook::Webhook;
-use crate::model::{Document, Object};
+use crate::model::{Document, Family, Object};
 use crate::source::words::{and_list, code, or_list};
-use crate::source::{Severity, Span};
+use crate::source::{Finding, Span};
 use crate::yaml::Node;
 
 /// A place that takes in every kind of some groups, or of all groups if none is listed.
@@ -49,7 +49,9 @@ pub fn wildcard_kind(context: &mut Context) {
                 false => webhook_cost("Kyverno's webhook", &policy.failure_policy),
             };
             for wildcard in in_resources(&policy.constraints) {
-                report(context, &wildcard, &cost, &program_paths(&policy.program));
+                let paths = program_paths(&policy.program);
+                let is_meant = is_guard(context, policy, &paths);
+                report(context, &wildcard, &cost, &paths).advice_if(is_meant);
             }
         }
         Object::Webhooks(configuration) => {
@@ -66,7 +68,9 @@ pub fn wildcard_kind(context: &mut Context) {
         Object::Constraint(constraint) => {
             let cost = "its template adds to the latency of Gatekeeper's webhook on each of those requests, and where that webhook has `failurePolicy: Fail` a timeout denies them";
             for wildcard in in_constraint(context, constraint) {
-                report(context, &wildcard, cost, &[]);
+                let is_meant =
+                    constraint.kinds.is_unset() && (constraint.denies().is_no() || template_tests_kind(context));
+                report(context, &wildcard, cost, &[]).advice_if(is_meant);
             }
         }
         _ => {}
@@ -127,6 +131,27 @@ fn is_narrowed_by_bindings(context: &Context, policy: &CelPolicy) -> bool {
     !bindings.is_empty() && bindings.iter().all(is_narrow)
 }
 
+/// An admission policy that guards some objects of any kind. No webhook is called for it, and no kind lacks its fields.
+fn is_guard(context: &Context, policy: &CelPolicy, paths: &[FieldPath]) -> bool {
+    let selects = |it: &MatchResources| !it.object_selector.is_unset() || !it.namespace_selector.is_unset();
+    let are_bindings_selective = || {
+        let is_selective = |it: &&Document| matches!(&it.object, Object::Binding(it) if selects(&it.resources));
+        let bindings = context.project.bindings(context.document);
+        !bindings.is_empty() && bindings.iter().all(is_selective)
+    };
+    policy.flavor.is_native()
+        && paths.iter().filter_map(|path| path.first()).all(|key| matches!(&**key, "metadata" | "kind" | "apiVersion"))
+        && (!policy.conditions.is_empty() || selects(&policy.constraints) || are_bindings_selective())
+}
+
+/// Such a template picks its own kinds, and is done at once with the others.
+fn template_tests_kind(context: &Context) -> bool {
+    let document = context.document;
+    let templates = context.project.nearest_definitions(document, &Family::ConstraintKind, &document.header.kind);
+    let tests_kind = |text: &str| ["review.kind.kind ==", "object.kind =="].iter().any(|test| text.contains(test));
+    templates.iter().any(|it| it.root().any(&mut |node| node.as_str().is_some_and(tests_kind)))
+}
+
 fn in_constraint(context: &Context, constraint: &Constraint) -> Vec<Wildcard> {
     if constraint.kinds.is_unset() {
         let span = constraint.spec.entry("match").map_or(context.document.name_span(), |entry| entry.key.span);
@@ -142,7 +167,7 @@ fn in_constraint(context: &Context, constraint: &Constraint) -> Vec<Wildcard> {
         .collect()
 }
 
-fn report(context: &mut Context, wildcard: &Wildcard, cost: &str, paths: &[FieldPath]) {
+fn report<'c>(context: &'c mut Context, wildcard: &Wildcard, cost: &str, paths: &[FieldPath]) -> &'c mut Finding {
     let in_groups =
         |group: &str| wildcard.groups.is_empty() || wildcard.groups.iter().any(|it| Glob::new(it).matches(group));
     let built_in = || Table::kubernetes().kinds().iter().filter(|kind| in_groups(&kind.group));
@@ -166,8 +191,8 @@ fn report(context: &mut Context, wildcard: &Wildcard, cost: &str, paths: &[Field
         _ => "name the kinds that it is meant for".to_owned(),
     };
     // An operator's webhook for all of its own kinds is ordinary.
-    let severity = if built_in().next().is_some() { Severity::Warning } else { Severity::Advice };
-    context.report(wildcard.span, format!("this matches {what}: {cost}")).severity(severity).help(help);
+    let is_own_group = built_in().next().is_none();
+    context.report(wildcard.span, format!("this matches {what}: {cost}")).advice_if(is_own_group).help(help)
 }
 
 fn has_path(kind: &Kind, path: &[String]) -> bool {
@@ -227,7 +252,7 @@ fn program_paths(program: &Program) -> Vec<FieldPath> {
         program.variables.iter().map(|it| &it.expression).chain(program.validations.iter().map(|it| &it.expression));
     for tree in expressions.filter_map(|expression| expression.tree()) {
         tree.walk(&mut |part: &Expr| {
-            if let Some(["object", path @ ..]) = part.path().as_deref() {
+            if let Some(["object" | "oldObject", path @ ..]) = part.path().as_deref() {
                 paths.push(path.iter().map(|key| (*key).to_owned()).collect());
             }
         });

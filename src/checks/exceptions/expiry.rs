@@ -2,18 +2,21 @@ use jiff::Timestamp;
 use jiff::civil::Date;
 
 use super::dates::{self, Reading};
+use super::notes::{Notes, is_exception};
 use crate::checks::Context;
 use crate::config::ExceptionSettings;
+use crate::kube::names::{KUBE_SYSTEM, is_infrastructure_namespace};
+use crate::lang::Glob;
 use crate::model::{Document, Object};
+use crate::scope::{Attribute, Scope, Test};
 use crate::source::words::count;
 use crate::source::{Edit, Span};
+use crate::yaml::Node;
 use crate::yaml::edit::{self, New};
-use crate::yaml::{Entry, Node};
 
 const TTL_LABEL: &str = "cleanup.kyverno.io/ttl";
 const DEFAULT_EXPIRY_KEY: &str = "expires";
 
-/// The ends of keys, in lower case and without punctuation.
 const EXPIRY_KEYS: [&str; 17] = [
     "expires",
     "expiresat",
@@ -33,60 +36,6 @@ const EXPIRY_KEYS: [&str; 17] = [
     "validthrough",
     "notafter",
 ];
-const REASON_KEYS: [&str; 6] = ["reason", "justification", "rationale", "description", "ticket", "why"];
-const OWNER_KEYS: [&str; 7] = ["owner", "owners", "ownedby", "team", "contact", "maintainer", "requestedby"];
-
-/// The fields of an exception that may hold a certain piece of information.
-struct Notes<'a> {
-    values: Vec<&'a Node>,
-    /// A template or a patch may add another.
-    open: bool,
-}
-
-fn is_key(key: &str, configured: Option<&str>, endings: &[&str]) -> bool {
-    let letters = key.bytes().rev().filter(u8::is_ascii_alphabetic).map(|it| it.to_ascii_lowercase());
-    Some(key) == configured || endings.iter().any(|ending| letters.clone().take(ending.len()).eq(ending.bytes().rev()))
-}
-
-pub fn is_owner_key(key: &str, configured: Option<&str>) -> bool {
-    is_key(key, configured, &OWNER_KEYS)
-}
-
-fn notes<'a>(document: &'a Document, configured: Option<&str>, endings: &[&str]) -> Option<Notes<'a>> {
-    is_exception(document).then(|| any_notes(document, configured, endings))
-}
-
-fn is_exception(document: &Document) -> bool {
-    matches!(document.object, Object::Exception(_) | Object::CelException(_))
-}
-
-fn any_notes<'a>(document: &'a Document, configured: Option<&str>, endings: &[&str]) -> Notes<'a> {
-    let is_wanted = |entry: &&Entry| is_key(&entry.key, configured, endings);
-    let maps = ["metadata.annotations", "metadata.labels", "spec.properties"].map(|path| document.root().at(path));
-    let values = maps.iter().flat_map(|map| map.entries()).filter(is_wanted).map(|entry| entry.value.certain());
-    Notes { values: values.collect(), open: maps.iter().any(|map| map.open || map.is_unknown()) }
-}
-
-fn is_placeholder(text: &str) -> bool {
-    matches!(&*text.trim().to_lowercase(), "" | "todo" | "tbd" | "fixme" | "n/a" | "-")
-}
-
-/// What a document says under such keys, as one text.
-fn stated(document: &Document, configured: Option<&str>, endings: &[&str]) -> Option<String> {
-    let Notes { values, .. } = any_notes(document, configured, endings);
-    let texts = values.iter().map(|node| node.as_str().unwrap_or(document.file.slice(node.span)).trim());
-    let mut texts: Vec<&str> = texts.filter(|text| !is_placeholder(text)).collect();
-    texts.dedup();
-    (!texts.is_empty()).then(|| texts.join("; "))
-}
-
-pub fn owner_of(document: &Document, settings: &ExceptionSettings) -> Option<String> {
-    stated(document, settings.owner_key.as_deref(), &OWNER_KEYS)
-}
-
-pub fn reason_of(document: &Document, settings: &ExceptionSettings) -> Option<String> {
-    stated(document, settings.reason_key.as_deref(), &REASON_KEYS)
-}
 
 /// When an exception ends, the most pressing first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -123,8 +72,8 @@ struct Expiry {
 
 /// Every stated expiry, and whether there may be one that can't be seen.
 fn expiries(document: &Document, settings: &ExceptionSettings) -> Option<(Vec<Expiry>, bool)> {
-    let root = document.root();
-    let Notes { mut values, open } = notes(document, settings.expiry_key.as_deref(), &EXPIRY_KEYS)?;
+    let root = Some(document).filter(|it| is_exception(it))?.root();
+    let Notes { mut values, open } = Notes::of(document, settings.expiry_key.as_deref(), &EXPIRY_KEYS);
     values.extend(
         [root.at("spec.expiresAt"), root.at("metadata.labels").get(TTL_LABEL)].into_iter().filter(|it| !it.is_absent()),
     );
@@ -187,11 +136,35 @@ pub fn missing_expiry(context: &mut Context) {
     let help = match relative {
         Some(_) => "write a date, as YYYY-MM-DD".to_owned(),
         None => format!(
-            "add the annotation `{}` with a date, as YYYY-MM-DD",
+            "add the annotation `{}` with a date, as YYYY-MM-DD: for a lasting need, that of its next review",
             expiry_key(&context.settings.config.exceptions)
         ),
     };
-    context.report(span, message).help(help).identified_by("");
+    let is_lasting = relative.is_none() && is_likely_lasting(context);
+    context.report(span, message).advice_if(is_lasting).help(help).identified_by("");
+}
+
+/// Whether an exception reads as what some software needs for good: it allows only the values or images that it lists,
+/// or it is kept to system namespaces, which must never be blocked.
+fn is_likely_lasting(context: &Context) -> bool {
+    let is_pinned = |control: &Node| ["values", "images"].iter().any(|key| !control.get(key).items().is_empty());
+    let (scope, waives_in_part) = match &context.document.object {
+        Object::Exception(it) => {
+            (it.scope.clone(), !it.pod_security.is_empty() && it.pod_security.iter().all(is_pinned))
+        }
+        Object::CelException(it) => (it.conditions.conditions_scope(), it.waives_in_part.is_yes()),
+        _ => return false,
+    };
+    let listed = &context.settings.config.system_namespaces;
+    let is_system = |name: &str| {
+        name == KUBE_SYSTEM || is_infrastructure_namespace(name) || listed.iter().any(|it| Glob::new(it).matches(name))
+    };
+    let system = scope.tests().into_iter().filter_map(|test| match test {
+        Test::Is(Attribute::Namespace, name) if is_system(name.as_str()) => Some(Scope::Test(test.clone())),
+        _ => None,
+    });
+    let system = Scope::any(system);
+    waives_in_part || system != Scope::Nothing && system.covers(&scope).is_yes()
 }
 
 pub fn invalid_expiry(context: &mut Context) {
@@ -255,19 +228,5 @@ pub fn too_far(context: &mut Context) {
             .report(span, format!("this exception expires on {date}, {days} days from now, which is as good as never"))
             .help(format!("choose a date within {most} days, or raise `exceptions.max-days` in lint.toml"))
             .identified_by(date);
-    }
-}
-
-pub fn missing_reason(context: &mut Context) {
-    let key = context.settings.config.exceptions.reason_key.as_deref();
-    let Some(Notes { values, open: false }) = notes(context.document, key, &REASON_KEYS) else { return };
-    if values.iter().all(|node| node.is_absent() || node.as_str().is_some_and(is_placeholder)) {
-        context
-            .report(
-                context.document.name_span(),
-                "this exception gives no reason, so nobody can tell when it is no longer needed",
-            )
-            .help(format!("add the annotation `{}`", key.unwrap_or("reason")))
-            .identified_by("");
     }
 }

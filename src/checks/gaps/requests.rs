@@ -115,7 +115,7 @@ fn missing_subresource(context: &mut Context, policy: &CelPolicy, parents: &[&st
         let is_scanned = !policy.flavor.is_native() && !policy.denies().is_yes();
         context
             .report(parent.span, format!("{way} through `{path}`, which this policy does not match"))
-            .severity(if is_scanned { Severity::Advice } else { Severity::Warning })
+            .advice_if(is_scanned)
             .help(help);
     }
 }

@@ -1,7 +1,9 @@
 use crate::checks::Context;
+use crate::kube::Table;
 use crate::kube::names::is_dns_label;
 use crate::lang::Glob;
 use crate::model::field::Names;
+use crate::model::gatekeeper::Constraint;
 use crate::model::kyverno::{Body, Check, Form, Match, Policy, Rule, Side};
 use crate::model::resources::MatchResources;
 use crate::model::selector::Labelled;
@@ -80,12 +82,20 @@ pub fn never_matches(context: &mut Context) {
                     );
             }
         }
-        Object::Constraint(constraint) if is_empty(&constraint.scope()) => {
+        Object::Constraint(constraint) if is_empty(&constraint.scope()) && !names_subresource(constraint) => {
             let span = constraint.resource_scope.span().unwrap_or(constraint.spec.key_span("match"));
             context.report(span, "no request meets all of this `match`, so the constraint enforces nothing");
         }
         _ => {}
     }
+}
+
+/// Gatekeeper matches a subresource by the kind that it carries, such as `PodExecOptions`. Scopes have its parent's.
+fn names_subresource(constraint: &Constraint) -> bool {
+    let mut carried = Table::kubernetes().kinds().iter().flat_map(|kind| {
+        kind.subresources.iter().map(|subresource| &subresource.kind).filter(|carried| **carried != kind.name)
+    });
+    carried.any(|name| constraint.kinds.iter().any(|entry| entry.kinds.find(name).is_some()))
 }
 
 /// Reports an empty match. Filters under `all` that each match something were likely meant as alternatives.

@@ -99,7 +99,8 @@ fn negation(context: &mut Context, entry: &Entry, parent: Option<Key>) {
                 entry.key.span.to(entry.value.span),
                 "`X(…)` forbids the field whatever its value is: the value written here is never read",
             )
-            .severity(if is_placeholder { Severity::Advice } else { Severity::Warning })
+            .severity(Severity::Warning)
+            .advice_if(is_placeholder)
             .help("to forbid one value, write `=(field): \"!value\"`");
     }
 }

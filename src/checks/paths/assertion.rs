@@ -23,7 +23,13 @@ fn check<'a>(context: &mut Context<'a>, tree: &Node, current: &Shape<'a>) {
     tree.items().iter().for_each(|item| check(context, item, &current.item()));
     for entry in tree.entries() {
         let shape = descend(context, entry, current);
-        let is_expression = entry.value.as_str().is_some_and(|text| text.starts_with('('));
+        // A key that is an expression, or that goes through members, takes a value of any type.
+        let is_projection = |inner: &Entry| {
+            let step = Step::parse(&inner.key);
+            step.is_expression || step.each.is_some() || step.body == "@"
+        };
+        let is_expression = entry.value.as_str().is_some_and(|text| text.starts_with('('))
+            || entry.value.entries().iter().any(is_projection);
         match (Class::of(&entry.value), shape.class()) {
             (Some(written), Some(expected)) if written != expected && !is_expression => {
                 context.report_as(

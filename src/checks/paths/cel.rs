@@ -38,6 +38,14 @@ pub fn tested_fields(tree: &Expr) -> Vec<Text> {
         ExprKind::Call { target: None, function, arguments } if function.value == "has" => {
             tested.extend(arguments.iter().filter_map(last_name));
         }
+        // As in `labels.exists(key, key == 'tier')`.
+        ExprKind::Call { function, arguments, .. } if function.value == "exists" => {
+            if let [key, Expr { kind: ExprKind::Binary { operator: BinaryOperator::Equal, left, right }, .. }] =
+                &arguments[..]
+            {
+                tested.extend(right.as_string().filter(|_| left.as_ident() == key.as_ident()).map(Text::from));
+            }
+        }
         ExprKind::Binary { operator: BinaryOperator::In, left, .. } => tested.extend(left.as_string().map(Text::from)),
         _ if part.is_optional() => tested.extend(last_name(part)),
         _ => {}

@@ -183,6 +183,7 @@ fn check_nulls<'e>(
     all: impl Iterator<Item = &'e Expression> + Clone,
     scope: &Scope,
     matched: &Matched,
+    on_delete: Severity,
 ) {
     let has = |operation: Operation| {
         scope.clone().intersect(Scope::equals(Attribute::Operation, operation.name())).replace(&|test| match test {
@@ -222,6 +223,10 @@ fn check_nulls<'e>(
             {
                 true
             }
+            // Null has no field, and says so without an error.
+            ExprKind::Call { function, arguments, .. } if function.value == "has" => {
+                arguments.first().and_then(Expr::path).is_some_and(|path| path.len() == 2 && path[0] == name)
+            }
             _ => part.path().is_some_and(|path| matches!(path[..], ["request", "operation" | "namespace" | "kind"])),
         };
         if !is_sometimes_null || !scope.tests().iter().any(|test| matches!(test, Test::Is(..))) {
@@ -239,7 +244,11 @@ fn check_nulls<'e>(
                     span,
                     format!("`{name}` is null {when}, which is matched here, so the expression fails there"),
                 )
-                .severity(if is_always_null { Severity::Error } else { Severity::Warning })
+                .severity(match name {
+                    _ if is_always_null => Severity::Error,
+                    "object" => on_delete,
+                    _ => Severity::Warning,
+                })
                 .help(help);
         }
     }
@@ -256,8 +265,10 @@ pub fn check_policy<'a>(context: &mut Context<'a>, policy: &'a CelPolicy) {
         matched = matched.with_all_workloads();
     }
     let is_native = policy.flavor.is_native();
+    // With targets, `object` is one of those. Without any matching, it is anybody's guess.
+    let sees_request = policy.spec.get("targetMatchConstraints").is_absent() && !policy.constraints.node.is_absent();
     let object = match policy.json_mode.or_default(false) {
-        Some(false) if policy.spec.get("targetMatchConstraints").is_absent() => matched.shape(),
+        Some(false) if sees_request => matched.shape(),
         Some(true) if reads_plan(&policy.spec) => Shape::of(Schema::context("Plan")),
         _ => Shape::default(),
     };
@@ -306,11 +317,12 @@ pub fn check_policy<'a>(context: &mut Context<'a>, policy: &'a CelPolicy) {
         environment.is_applied = matches!(effect, Effect::ApplyConfiguration(_));
         check(context, &mut environment, effect.expression(), None);
     }
-    if policy.runs_at_admission().is_yes()
+    if sees_request
+        && policy.runs_at_admission().is_yes()
         && policy.constraints.rules.iter().all(|rule| rule.operations.complete)
         && policy.conditions.complete
     {
-        check_nulls(context, deciding(), &policy.constraints.scope(), &matched);
+        check_nulls(context, deciding(), &policy.constraints.scope(), &matched, Severity::Warning);
     }
 }
 
@@ -338,7 +350,10 @@ pub fn check_rule<'a>(
     define_variables(context, &mut environment, program, &[]);
     check_validations(context, &mut environment, program);
     if rule.matches.node.is_fully_known() && rule.preconditions.node.is_absent() {
-        check_nulls(context, deciding(), &rule.selected(), &matched);
+        // Under Audit the error blocks nothing, and leaves no report behind on an object that is gone.
+        let is_audit = context.kyverno_policy().is_some_and(|it| rule.denying(&it.enforcement) == Scope::Nothing);
+        let on_delete = if is_audit { Severity::Advice } else { Severity::Warning };
+        check_nulls(context, deciding(), &rule.selected(), &matched, on_delete);
     }
 }
 
@@ -384,7 +399,8 @@ pub fn check_webhook<'a>(context: &mut Context<'a>, webhook: &Webhook) {
         if webhook.fails_closed().is_no() { ADMITTED } else { NOT_MATCHED },
     );
     if webhook.resources.node.get("rules").is_fully_known() && webhook.conditions.complete {
-        check_nulls(context, webhook.conditions.iter().map(|it| &it.expression), &webhook.resources.scope(), &matched);
+        let conditions = webhook.conditions.iter().map(|it| &it.expression);
+        check_nulls(context, conditions, &webhook.resources.scope(), &matched, Severity::Warning);
     }
 }
 

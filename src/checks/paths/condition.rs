@@ -2,6 +2,8 @@
 
 use super::{Class, Read, Shape, literals, pattern};
 use crate::checks::Context;
+use crate::lang::Glob;
+use crate::lang::jmespath::sole_variable;
 use crate::lang::pattern::{Term, term};
 use crate::model::kyverno::{Condition, Operator};
 use crate::source::{Edit, Fix, Safety, Severity};
@@ -49,6 +51,17 @@ pub fn check_values(context: &mut Context, condition: &Condition, field: Option<
         };
         context.report_as("type-mismatch", span, message).severity(Severity::Warning).help(help);
     }
+}
+
+/// Whether a key ends in `|| ""` or `|| false`, which give null, and the value meant would fail `Equals` as null does.
+pub fn is_unmet_by_default(condition: &Condition) -> bool {
+    let default = condition.key.as_str().and_then(sole_variable).and_then(|key| Some(key.rsplit_once("||")?.1.trim()));
+    let differs = match (default, &condition.value.value) {
+        (Some("\"\""), Value::Str(text)) => !text.contains("{{") && !Glob::new(text).matches(""),
+        (Some("false"), Value::Bool(value)) => *value,
+        _ => false,
+    };
+    differs && condition.operator.known().is_some_and(|it| it.value == Operator::Equals)
 }
 
 pub fn check_types(context: &mut Context, condition: &Condition, key: &Shape) {

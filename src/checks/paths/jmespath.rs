@@ -7,7 +7,7 @@ use crate::checks::Context;
 pub use crate::lang::jmespath::Dialect;
 use crate::lang::jmespath::{self, Ast, Comparator};
 use crate::source::words::{closest, count};
-use crate::source::{Severity, Span};
+use crate::source::{Finding, Severity, Span};
 
 /// The functions by their number of arguments.
 #[rustfmt::skip]
@@ -100,14 +100,14 @@ impl Typer<'_, '_> {
             Ast::Slice { .. } => current.clone(),
             Ast::ObjectValues { node, .. } => of(node, current).member().list(),
             Ast::MultiList { elements, .. } => {
-                Shape::either(elements.iter().map(|it| of(it, current)).collect::<Vec<_>>()).list()
+                Shape::either(self.alternatives(context, &elements.iter().collect::<Vec<_>>(), current)).list()
             }
             Ast::MultiHash { elements, .. } => Shape::record(
                 elements.iter().map(|it| (it.key.as_str().into(), of(&it.value, current))).collect::<Vec<_>>(),
             ),
             Ast::Literal { value, .. } => literal_class(value).map(Shape::of_class).unwrap_or_default(),
             Ast::Or { lhs, rhs, .. } => {
-                let (left, right) = (of(lhs, current), of(rhs, current));
+                let [left, right] = self.alternatives(context, &[lhs, rhs], current).try_into().unwrap_or_default();
                 let is_empty_default = matches!(&**rhs, Ast::Literal { value, .. } if value.as_array().is_some_and(Vec::is_empty) || value == "");
                 if is_empty_default { left } else { Shape::either([left, right]) }
             }
@@ -129,6 +129,25 @@ impl Typer<'_, '_> {
             }
             Ast::VariableRef { .. } | Ast::Let { .. } => Shape::default(),
         }
+    }
+
+    /// Paths that end in the same field, of which one is there, are that field's places in several kinds.
+    fn alternatives<'a>(&self, context: &mut Context<'a>, paths: &[&Ast], current: &Shape<'a>) -> Vec<Shape<'a>> {
+        let field = |path: &Ast| jmespath::field_path(path).and_then(|keys| keys.last().map(|key| key.to_string()));
+        let (mut shapes, mut found, mut missing) = (Vec::new(), Vec::new(), Vec::new());
+        for path in paths {
+            let first = context.findings.len();
+            shapes.push(self.shape(context, path, current));
+            match context.findings.split_off(first) {
+                findings if findings.is_empty() => found.extend(field(path)),
+                findings => missing.push((field(path), findings)),
+            }
+        }
+        let is_misspelt = |findings: &[Finding]| findings.iter().any(|it| it.fix.is_some());
+        missing
+            .retain(|(field, findings)| is_misspelt(findings) || field.as_ref().is_none_or(|it| !found.contains(it)));
+        context.findings.extend(missing.into_iter().flat_map(|(_, findings)| findings));
+        shapes
     }
 
     fn comparison<'a>(

@@ -10,8 +10,10 @@ use crate::lang::jmespath::{self, Ast};
 use crate::model::field::List;
 use crate::model::kyverno::{Body, Check, Conditions, ContextEntry, Exception, Foreach, Patch, Policy, Rule, Source};
 use crate::source::words::closest;
-use crate::source::{Fix, Safety, Severity, Span, Text};
+use crate::source::{Finding, Fix, Safety, Severity, Span, Text};
 use crate::yaml::{self, Node};
+
+const QUOTING: &str = "write a string in single quotes, and other values in backticks";
 
 #[derive(Clone)]
 struct Variables<'a> {
@@ -92,9 +94,7 @@ impl<'a> Variables<'a> {
                 );
                 match name.as_str() {
                     // As a default it gives null, which often does what was meant.
-                    "" | "true" | "false" | "null" => finding
-                        .severity(Severity::Warning)
-                        .help("write a string in single quotes, and other values in backticks"),
+                    "" | "true" | "false" | "null" => finding.severity(Severity::Warning).help(QUOTING),
                     _ => finding
                         .severity(Severity::Error)
                         .help("define it under `context`")
@@ -179,8 +179,15 @@ impl<'a> Variables<'a> {
 
     fn conditions(&self, context: &mut Context<'a>, conditions: &Conditions) {
         for condition in conditions.iter() {
-            let reads = context.reads.len();
+            let (reads, findings) = (context.reads.len(), context.findings.len());
             let key = self.string(context, &condition.key, true);
+            if condition::is_unmet_by_default(condition) {
+                let is_bare_default = |it: &&mut Finding| it.help.as_deref() == Some(QUOTING);
+                context.findings[findings..]
+                    .iter_mut()
+                    .filter(is_bare_default)
+                    .for_each(|it| _ = it.severity(Severity::Advice));
+            }
             let field = context.reads[reads..].last().cloned();
             condition.key.children().for_each(|item| self.strings(context, item));
             self.strings(context, &condition.value);

@@ -286,7 +286,8 @@ pub fn check_constraint<'a>(context: &mut Context<'a>, constraint: &Constraint) 
 
     let is_iterated = |it: &&Reference| {
         it.assigned_to.is_some()
-            && matches!(&it.steps[..], [_, second, _, last] if second.as_deref() == Some("parameters") && last.is_none())
+            && matches!(&it.steps[..], [_, second, name, last]
+                if second.as_deref() == Some("parameters") && name.is_some() && last.is_none())
     };
     let violations = module.heads.iter().enumerate().filter(|(_, head)| head.name.value == "violation");
     let needs: Option<Vec<&Reference>> = violations

@@ -36,11 +36,12 @@ pub enum Lookup<'a> {
 
 /// Optional in the schemas, but filled in by defaulting or demanded by validation before any policy sees them.
 #[rustfmt::skip]
-const ALWAYS_THERE: [&str; 30] = [
+const ALWAYS_THERE: [&str; 31] = [
     "apiVersion", "kind", "metadata", "spec", "template", "name", "namespace", "uid", "creationTimestamp", "image", "type",
     "replicas", "selector", "strategy", "imagePullPolicy", "restartPolicy", "dnsPolicy", "schedulerName", "protocol",
     "serviceAccountName", "terminationGracePeriodSeconds", "accessModes", "storage", "reclaimPolicy",
     "sessionAffinity", "backoffLimit", "parallelism", "revisionHistoryLimit", "concurrencyPolicy", "volumeMode",
+    "generation",
 ];
 
 impl<'a> Shape<'a> {

@@ -15,7 +15,7 @@ use crate::model::field::Pair;
 use crate::model::kyverno::is_chosen;
 use crate::model::selector::{Selector, SelectorOperator};
 use crate::source::words::{and_list, closest, code, or_list};
-use crate::source::{Finding, Span};
+use crate::source::{Finding, Severity, Span};
 use crate::yaml::Node;
 
 /// Reports something that is refused. `fault` completes "this is refused: …".
@@ -122,13 +122,22 @@ pub fn check(context: &mut Context) {
     if !context.begins("validity") || root.entry("sops").is_some() || context.file().slice(root.span).contains("#@ ") {
         return;
     }
+    let earlier = std::mem::take(&mut context.findings);
     schema::check(context);
-    let mut by_schema = std::mem::take(&mut context.findings);
+    let by_schema = std::mem::take(&mut context.findings);
     refusals(context);
     // Where the schema has found a fault, a rule beyond it only says the same again.
     context.findings.retain(|finding| !by_schema.iter().any(|earlier| earlier.location.span == finding.location.span));
-    by_schema.append(&mut context.findings);
-    context.findings = by_schema;
+    // Chainsaw fills in `($name)` before it applies a file.
+    let is_binding = |span: Span| context.file().slice(span).trim_start_matches(['"', '\'']).starts_with("($");
+    let found =
+        by_schema.into_iter().chain(context.findings.iter().cloned()).filter(|it| !is_binding(it.location.span));
+    let mut found: Vec<Finding> = found.collect();
+    // These are the rules of `v1`, which such a document has yet to move to. `unknown-type` tells it so.
+    if matches!(context.document.object, Object::Webhooks(_)) && context.document.header.version == "v1beta1" {
+        found.iter_mut().filter(|it| it.rule == "refused-policy").for_each(|it| it.severity = Severity::Advice);
+    }
+    context.findings = [earlier, found].concat();
 }
 
 fn refusals(context: &mut Context) {

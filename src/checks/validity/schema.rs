@@ -92,6 +92,8 @@ fn walk(context: &mut Context, node: &Node, schema: Schema) {
         (Value::Int(_), Type::Integer | Type::Number | Type::Quantity | Type::IntOrString)
         | (Value::Float(_), Type::Number | Type::Quantity) => {}
         (Value::Float(number), Type::Integer) if number.fract() == 0.0 => {}
+        // What a template prints may start the item that these entries belong to.
+        (Value::Map(_), Type::List(_)) if node.open => {}
         // Some other tool's placeholder.
         (Value::Str(text), _) if text.contains("{{") || text.contains("<<") => {}
         (_, expected) => wrong_type(context, node, expected),
@@ -124,6 +126,8 @@ fn object(context: &mut Context, map: &Node, schema: Schema) {
             Some(child) => walk(context, &entry.value, child),
             // A key without a place was added by a patch, and is reported there.
             None if entry.key.contains("{{") || entry.key.span.is_empty() => {}
+            // A test's assertion may have expressions for keys.
+            None if context.document.partial && entry.key.starts_with(['(', '~']) => {}
             None => {
                 let meant = closest(
                     &entry.key,
