@@ -1,5 +1,6 @@
 //! Policies and webhooks that can slow down or lock up a cluster.
 
+mod add_ons;
 pub mod namespaces;
 pub mod webhooks;
 pub mod wildcard;
@@ -40,7 +41,7 @@ fn request_in(project: &View, kind: &Kind, operation: Operation, namespace: &str
             .fold(request, |it, bag| it.with_entries(bag, None));
     }
     request
-        .with(Attribute::User, "system:serviceaccount:kube-system:daemon-set-controller")
+        .with(Attribute::User, add_ons::DAEMON_SET_CONTROLLER)
         .with_keys(
             Bag::Groups,
             &["system:serviceaccounts", "system:serviceaccounts:kube-system", "system:authenticated"],

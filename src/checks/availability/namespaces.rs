@@ -1,6 +1,6 @@
 use std::collections::BTreeSet;
 
-use super::{exclude_by_selector, request_in};
+use super::{add_ons, exclude_by_selector, request_in};
 use crate::checks::Context;
 use crate::kube::names::KUBE_SYSTEM;
 use crate::kube::{Kind, Operation, WORKLOAD_KINDS};
@@ -149,6 +149,9 @@ fn report(context: &mut Context, engine: Engine, offenders: &[(&Gate, Vec<&str>)
         gate.matched.tests().into_iter().filter(|test| matches!(test, Test::Is(Attribute::Namespace, _))).count()
     };
     let is_tended = reached.is_empty() && offenders.iter().all(|(gate, _)| listed_namespaces(gate) >= 3);
+    let gates: Vec<&Gate> = offenders.iter().map(|(gate, _)| *gate).collect();
+    let somewhere = reached.first().unwrap_or(&UNLISTED).replace(['*', '?'], "x");
+    let is_remote = is_tended || add_ons::are_admitted(context, &gates, &somewhere);
     let (document, file) = (context.document, context.file());
     let to_exclude: Vec<&str> = if reached.is_empty() { vec![KUBE_SYSTEM] } else { reached.into_iter().collect() };
     let mut edits: Vec<Option<Edit>> = offenders.iter().map(|(gate, _)| exclusion(file, gate, &to_exclude)).collect();
@@ -159,7 +162,7 @@ fn report(context: &mut Context, engine: Engine, offenders: &[(&Gate, Vec<&str>)
         .help(help)
         .fix(fix)
         .identified_by(to_exclude.join(","))
-        .advice_if(is_tended);
+        .advice_if(is_remote);
     if let Some(selector) = first.node.entry("namespaceSelector").filter(|entry| entry.value.is_map()) {
         finding.related(document.locate(selector.key.span), "this does not keep it out");
     }
