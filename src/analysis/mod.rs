@@ -103,6 +103,7 @@ impl Report {
         reports.sort_by(|one, other| {
             one.findings.first().map(Finding::order).cmp(&other.findings.first().map(Finding::order))
         });
+        report.findings.reserve(reports.iter().map(|file| file.findings.len()).sum());
         reports.into_iter().for_each(|file| report.add(file));
         report.fail_on = workspaces.iter().map(|it| it.settings.config.fail_on.unwrap_or(Severity::Warning)).min();
         report

@@ -55,8 +55,9 @@ fn report(context: &mut Context, span: Span, fault: Fault) {
 
 /// Judges a kind or a plural among the groups that are listed beside it. `spelling` picks which of the two it is.
 fn judge(context: &Context, word: &str, groups: &[&str], spelling: fn(&Kind) -> &str) -> Option<Fault> {
-    let in_groups = |kind: &&Kind| groups.iter().any(|group| Glob::new(group).matches(&kind.group));
-    if built_in().iter().filter(in_groups).any(|kind| spelling(kind) == word)
+    let globs: Vec<Glob> = groups.iter().map(|group| Glob::new(group)).collect();
+    let in_groups = |kind: &&Kind| globs.iter().any(|group| group.matches(&kind.group));
+    if built_in().iter().filter(|kind| spelling(kind) == word).any(|kind| in_groups(&kind))
         || groups.iter().any(|it| RETIRED_GROUPS.contains(it))
             && built_in()
                 .iter()
@@ -94,7 +95,7 @@ fn judge(context: &Context, word: &str, groups: &[&str], spelling: fn(&Kind) -> 
                 !may_be_custom
                     || word.len() > 6 && word.len().abs_diff(meant.len()) <= 1 && strsim::osa_distance(word, meant) == 1
             };
-            let meant = closest(word, candidates().map(spelling).filter(is_near))?;
+            let meant = closest(word, candidates().map(spelling)).filter(is_near)?;
             fault(format!("nothing built in is called `{word}`"), Some(meant), !may_be_custom)
         }
     }

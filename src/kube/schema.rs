@@ -11,7 +11,23 @@ use crate::source::Span;
 pub struct Table {
     text: Cow<'static, str>,
     kinds: OnceLock<Vec<Kind>>,
-    objects: OnceLock<Vec<Span>>,
+    objects: OnceLock<Vec<Object>>,
+}
+
+/// An object type's line, which is split when it is first asked for.
+#[derive(Debug)]
+struct Object {
+    line: Span,
+    cells: OnceLock<Box<[Cell]>>,
+}
+
+/// A field, by its places in the table's text.
+#[derive(Debug)]
+struct Cell {
+    name: Span,
+    spelling: Span,
+    required: bool,
+    defaulted: bool,
 }
 
 static KUBERNETES: Table = Table::new(Cow::Borrowed(include_str!("schemas/kubernetes.txt")));
@@ -75,15 +91,31 @@ impl Table {
         self.objects().len()
     }
 
-    fn objects(&self) -> &[Span] {
+    fn objects(&self) -> &[Object] {
         self.objects.get_or_init(|| {
             let breaks: Vec<usize> = memchr::memchr_iter(b'\n', self.text.as_bytes()).collect();
-            breaks.windows(2).map(|pair| Span::new(pair[0] + 1, pair[1])).skip(self.kinds().len()).collect()
+            let object = |pair: &[usize]| Object { line: Span::new(pair[0] + 1, pair[1]), cells: OnceLock::new() };
+            breaks.windows(2).skip(self.kinds().len()).map(object).collect()
         })
     }
 
-    fn object(&self, index: usize) -> &str {
-        self.objects().get(index).map_or("*", |span| self.text[span.range()].trim_end_matches('\r'))
+    fn cells(&self, index: usize) -> &[Cell] {
+        let Some(Object { line, cells }) = self.objects().get(index) else { return &[] };
+        cells.get_or_init(|| {
+            let mut end = line.start();
+            let cells = self.text[line.range()].trim_end_matches('\r').split('\t');
+            let parse = |cell: &str| {
+                let start = end;
+                end += cell.len() + 1;
+                Cell::parse(cell, start)
+            };
+            cells.filter_map(parse).collect()
+        })
+    }
+
+    fn field(&self, cell: &Cell) -> Field<'_> {
+        let schema = Schema { table: self, spelling: &self.text[cell.spelling.range()] };
+        Field { name: &self.text[cell.name.range()], schema, required: cell.required, defaulted: cell.defaulted }
     }
 }
 
@@ -173,37 +205,31 @@ impl<'a> Schema<'a> {
         self.spelling.strip_prefix("s=").into_iter().flat_map(|choices| choices.split('|'))
     }
 
-    /// An object's line, with the table that its references point into.
-    fn line(self) -> (&'a Table, &'a str) {
-        let resolved = match self.spelling {
-            "m" => *METADATA,
-            _ => self,
-        };
-        (resolved.table, resolved.object_index().map_or("", |index| resolved.table.object(index)))
+    /// The type that an object's fields are listed under.
+    fn resolved(self) -> Schema<'a> {
+        if self.spelling == "m" { *METADATA } else { self }
+    }
+
+    fn cells(self) -> (&'a Table, &'a [Cell]) {
+        let resolved = self.resolved();
+        (resolved.table, resolved.object_index().map_or(&[], |index| resolved.table.cells(index)))
     }
 
     /// An object's fields.
     pub fn fields(self) -> impl Iterator<Item = Field<'a>> + Clone {
-        let (table, line) = self.line();
-        line.split('\t').filter_map(move |cell| Field::parse(table, cell))
+        let (table, cells) = self.cells();
+        cells.iter().map(|cell| table.field(cell))
     }
 
     pub fn required_fields(self) -> impl Iterator<Item = Field<'a>> {
-        let has_any = memchr::memchr(b'!', self.line().1.as_bytes()).is_some();
-        has_any.then(|| self.fields()).into_iter().flatten().filter(|field| field.required)
+        let (table, cells) = self.cells();
+        cells.iter().filter(|cell| cell.required).map(|cell| table.field(cell))
     }
 
     pub fn field(self, name: &str) -> Option<Field<'a>> {
-        let (table, line) = self.line();
-        let is_named = |at: &usize| {
-            line[..*at].bytes().next_back().is_none_or(|it| it == b'\t')
-                && line[at + name.len()..].starts_with([' ', '!', '~'])
-        };
-        let first = *name.as_bytes().first()?;
-        let at = memchr::memchr_iter(first, line.as_bytes())
-            .filter(|&at| line.as_bytes()[at..].starts_with(name.as_bytes()))
-            .find(is_named)?;
-        Field::parse(table, line[at..].split('\t').next()?).filter(|field| field.name == name)
+        let (table, cells) = self.cells();
+        let text = table.text.as_bytes();
+        cells.iter().find(|cell| text.get(cell.name.range()) == Some(name.as_bytes())).map(|cell| table.field(cell))
     }
 
     pub fn is_container(self) -> bool {
@@ -215,7 +241,8 @@ impl<'a> Schema<'a> {
         // Go writes a struct even when it is empty, and the schema gives those a default.
         let is_struct = field.defaulted && matches!(field.schema.kind(), Type::Object);
         let is_filled_in = |(name, sibling): &(&str, &str)| field.name == *name && self.field(sibling).is_some();
-        field.required || std::ptr::eq(self.line().0, &KUBERNETES) && (is_struct || FILLED_IN.iter().any(is_filled_in))
+        field.required
+            || std::ptr::eq(self.resolved().table, &KUBERNETES) && (is_struct || FILLED_IN.iter().any(is_filled_in))
     }
 
     /// Whether Go writes one of its fields as null when that is not set.
@@ -225,7 +252,10 @@ impl<'a> Schema<'a> {
 
     /// Whether an object keeps fields that its schema does not list.
     pub fn is_open(self) -> bool {
-        self.line().1.starts_with('*')
+        let (table, index) = (self.resolved().table, self.resolved().object_index());
+        index.is_some_and(|index| {
+            table.objects().get(index).is_none_or(|it| table.text[it.line.range()].starts_with('*'))
+        })
     }
 
     /// The schema of what a key leads to, if such a key can exist.
@@ -245,14 +275,14 @@ impl PartialEq for Schema<'_> {
     }
 }
 
-impl<'a> Field<'a> {
-    fn parse(table: &'a Table, cell: &'a str) -> Option<Field<'a>> {
-        let (marked, spelling) = cell.split_once(' ')?;
+impl Cell {
+    fn parse(text: &str, start: usize) -> Option<Cell> {
+        let (marked, _) = text.split_once(' ')?;
         let name = marked.trim_end_matches(['!', '~']);
         let marks = &marked[name.len()..];
-        Some(Field {
-            name,
-            schema: Schema { table, spelling },
+        Some(Cell {
+            name: Span::new(start, start + name.len()),
+            spelling: Span::new(start + marked.len() + 1, start + text.len()),
             required: marks.contains('!'),
             defaulted: marks.contains('~'),
         })

@@ -126,10 +126,14 @@ fn render(findings: &[Finding], style: Style) -> io::Result<Vec<u8>> {
         }
         buffer.clear();
         sources.emit(&mut buffer, &diagnostic)?;
-        let text = String::from_utf8_lossy(buffer.as_slice());
+        let text = buffer.as_slice();
         // The renderer has no severity called advice.
-        let text = if finding.severity == Severity::Advice { text.replacen("help", "advice", 1).into() } else { text };
-        rendered.extend(text.as_bytes());
+        match memchr::memmem::find(text, b"help") {
+            Some(at) if finding.severity == Severity::Advice => {
+                rendered.extend([&text[..at], b"advice", &text[at + 4..]].concat())
+            }
+            _ => rendered.extend(text),
+        }
     }
     Ok(rendered)
 }

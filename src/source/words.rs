@@ -6,9 +6,15 @@ use std::fmt::Display;
 pub fn closest<'a>(wrong: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let lowercase = wrong.chars().map(narrowed).collect::<String>().to_lowercase();
     let allowed = (lowercase.len() / 4).clamp(1, 3);
+    // Each edit brings or drops one letter at most, which rules out most candidates at once.
+    let letters = |text: &str| text.chars().fold(0u32, |set, it| set | 1 << (u32::from(it) % 32));
+    let own = letters(&lowercase);
+    let has_its_letters =
+        |other: &&str| !other.is_ascii() || (own ^ letters(other)).count_ones() as usize <= 2 * allowed;
     candidates
         .into_iter()
         .filter(|candidate| *candidate != wrong && candidate.len().abs_diff(lowercase.len()) <= allowed)
+        .filter(has_its_letters)
         .map(|candidate| (strsim::osa_distance(&lowercase, &candidate.to_lowercase()), candidate))
         .filter(|(distance, _)| *distance <= allowed)
         .min()

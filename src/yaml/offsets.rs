@@ -40,10 +40,16 @@ impl OffsetMap {
         let end = node.span.end().saturating_sub(usize::from(quoted));
         let mut at = node.span.start() + usize::from(quoted);
         let mut map = OffsetMap::default();
-        for wanted in node.as_str().unwrap_or_default().chars() {
-            let (skipped, length) = spelling_of(wanted, file_text.get(at..end).unwrap_or_default(), node.style);
-            map.push(wanted.len_utf8(), Span::new(at + skipped, at + skipped + length));
-            at += skipped + length;
+        let mut value = node.as_str().unwrap_or_default();
+        while let Some(wanted) = value.chars().next() {
+            let written = file_text.get(at..end).unwrap_or_default();
+            let is_verbatim = |(one, other): &(u8, u8)| one == other && one.is_ascii() && !b"\\'".contains(one);
+            let (taken, (skipped, length)) = match value.bytes().zip(written.bytes()).take_while(is_verbatim).count() {
+                0 => (wanted.len_utf8(), spelling_of(wanted, written, node.style)),
+                run => (run, (0, run)),
+            };
+            map.push(taken, Span::new(at + skipped, at + skipped + length));
+            (at, value) = (at + skipped + length, &value[taken..]);
         }
         if map.pieces.is_empty() {
             map.push(1, node.span);

@@ -46,7 +46,7 @@ const ALWAYS_THERE: [&str; 31] = [
 
 impl<'a> Shape<'a> {
     pub fn of(schema: Schema<'a>) -> Shape<'a> {
-        Shape::of_all([schema])
+        Shape((!matches!(schema.kind(), Type::Any)).then(|| Rc::from([Part::Typed(schema)])))
     }
 
     pub fn of_all(schemas: impl IntoIterator<Item = Schema<'a>>) -> Shape<'a> {

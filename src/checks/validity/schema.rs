@@ -163,7 +163,9 @@ fn object(context: &mut Context, map: &Node, schema: Schema) {
 pub fn unknown_type(context: &mut Context) {
     let (document, header) = (context.document, &context.document.header);
     let version = document.root().get("apiVersion");
-    if let (Object::Misnamed, Some((api_version, kind))) = (&document.object, header.meant(document.root())) {
+    if let Object::Misnamed = &document.object
+        && let Some((api_version, kind)) = header.meant(document.root())
+    {
         let span = document
             .root()
             .entry("kind")

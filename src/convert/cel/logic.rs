@@ -100,6 +100,9 @@ fn implies(fact: &Cel, goal: &Cel) -> bool {
             source(range).is_some_and(|it| it.extends(prefix))
         }
         ((Op::Not, [denied]), (Op::Loop(Loop::All, _), _)) => implies(&!goal, denied),
+        ((Op::Loop(Loop::All | Loop::Exists, _), [range, body]), (op, [same, other])) if op == fact.op() => {
+            range == same && implies(body, other)
+        }
         ((Op::Loop(kind @ (Loop::All | Loop::Exists), _), [range, _]), (Op::Loop(other, _), [same, _])) => {
             kind == other && range == same && {
                 let variable = Cel::fresh_variable();

@@ -26,10 +26,12 @@ impl PartialEq for Cel {
     }
 }
 
-/// The size comes first, as it tells most trees apart.
+/// The size and the leaves come first, as they tell most trees apart.
 #[derive(Debug, PartialEq)]
 struct Tree {
     size: usize,
+    /// A bit for each variable, name and string in it. A tree holds no part that has a bit which it lacks.
+    leaves: u64,
     op: Op,
     parts: Vec<Cel>,
 }
@@ -140,7 +142,15 @@ impl Cel {
     /// Exactly this node, without folding.
     fn raw(op: Op, parts: Vec<Cel>) -> Cel {
         let size = parts.iter().fold(1usize, |size, part| size.saturating_add(part.size()));
-        Cel(Rc::new(Tree { size, op, parts }))
+        let of_text = |text: &str| 1 << (text.bytes().take(4).fold(text.len(), |sum, it| sum + usize::from(it)) % 48);
+        let leaves = match &op {
+            Op::Bound(number) if *number < FIRST_FREE => 1 << (48 + number % 4),
+            Op::Bound(number) => 1 << (52 + number % 12),
+            Op::Str(text) => of_text(text),
+            Op::Global(name) => of_text(name),
+            _ => parts.iter().fold(0, |leaves, part| leaves | part.0.leaves),
+        };
+        Cel(Rc::new(Tree { size, leaves, op, parts }))
     }
 
     pub fn leaf(op: Op) -> Cel {
@@ -216,7 +226,11 @@ impl Cel {
     }
 
     pub fn contains(&self, part: &Cel) -> bool {
-        self == part || self.size() > part.size() && self.parts().iter().any(|it| it.contains(part))
+        self.may_contain(part) && (self == part || self.parts().iter().any(|it| it.contains(part)))
+    }
+
+    fn may_contain(&self, part: &Cel) -> bool {
+        self.size() >= part.size() && part.0.leaves & !self.0.leaves == 0
     }
 
     pub fn list(items: impl IntoIterator<Item = impl Into<Cel>>) -> Cel {
@@ -325,8 +339,11 @@ impl Cel {
             let is_same = new_range == *range && new_body == body;
             return if is_same { self.clone() } else { new_range.looped(*kind, &variable, &new_body) };
         }
-        let parts: Vec<Cel> = self.parts().iter().map(change).collect();
-        if parts == self.parts() { self.clone() } else { Cel::new(self.op().clone(), parts) }
+        let changed =
+            self.parts().iter().map(&mut change).enumerate().find(|(index, new)| *new != self.parts()[*index]);
+        let Some((index, new)) = changed else { return self.clone() };
+        let (before, after) = (&self.parts()[..index], &self.parts()[index + 1..]);
+        Cel::new(self.op().clone(), before.iter().cloned().chain([new]).chain(after.iter().map(change)))
     }
 
     /// Replaces the outermost parts for which `replacement` gives something.
@@ -335,7 +352,7 @@ impl Cel {
     }
 
     pub fn substitute(&self, old: &Cel, new: &Cel) -> Cel {
-        if self.contains(old) { self.replace(&|part| (part == old).then(|| new.clone())) } else { self.clone() }
+        self.replace(&|part| if part == old { Some(new.clone()) } else { (!part.contains(old)).then(|| part.clone()) })
     }
 
     /// This chain of fields and each that it starts with, down to its root.

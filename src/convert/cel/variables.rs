@@ -64,12 +64,17 @@ fn with_names(expressions: &mut [Cel]) {
         let key = cel.last_key().map_or("values", |key| key.rsplit('/').next().unwrap_or(key));
         if found.iter().any(|(it, _)| it == cel) { inner.named(&camel_case(key)) } else { inner }
     }
-    expressions.iter_mut().for_each(|expression| *expression = named(expression, &found));
+    if !found.is_empty() {
+        expressions.iter_mut().for_each(|expression| *expression = named(expression, &found));
+    }
 }
 
 /// Adds to `variables`, each after those that it uses, and leaves references in the expressions.
 pub fn hoist(expressions: &mut [Cel], variables: &mut Vec<(Text, Cel)>) {
     fn lift(cel: &Cel, variables: &mut Vec<(Text, Cel)>) -> Cel {
+        if !cel.any(&mut |part| matches!(part.op(), Op::Named(_))) {
+            return cel.clone();
+        }
         let cel = cel.map_parts(|part| lift(part, variables));
         let (Op::Named(wanted), [value]) = cel.view() else { return cel };
         if !is_closed(value) {

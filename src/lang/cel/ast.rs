@@ -106,13 +106,21 @@ impl Expr {
 
     /// The names in `a.b.?c['d']`, if the expression is nothing more than that.
     pub fn path(&self) -> Option<Vec<&str>> {
+        self.path_with_room(0)
+    }
+
+    fn path_with_room(&self, further: usize) -> Option<Vec<&str>> {
         let (operand, last) = match &self.kind {
-            ExprKind::Ident(name) => return Some(vec![name]),
+            ExprKind::Ident(name) => {
+                let mut path = Vec::with_capacity(further + 1);
+                path.push(name.as_str());
+                return Some(path);
+            }
             ExprKind::Select { operand, field, .. } => (operand, field.as_str()),
             ExprKind::Index { operand, index, .. } => (operand, index.as_string()?),
             _ => return None,
         };
-        let mut path = operand.path()?;
+        let mut path = operand.path_with_room(further + 1)?;
         path.push(last);
         Some(path)
     }
