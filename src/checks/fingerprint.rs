@@ -23,12 +23,13 @@ pub fn identify(finding: &mut Finding, document: &Document) {
 /// Completes the identities of one file's findings, numbering those that are alike, and hashes them.
 pub fn assign(findings: &mut [Finding], path: &Path, root: &Path) {
     let mut seen: HashMap<String, usize> = HashMap::new();
+    let path = slash_path(path, root);
     for finding in findings {
         let identity = format!("{}\n{}", finding.rule, finding.identity);
         let repeats = seen.entry(identity.clone()).or_default();
         finding.identity = format!("{identity}\n{repeats}");
         *repeats += 1;
-        finding.fingerprint = digest([&*slash_path(path, root), &finding.identity]);
+        finding.fingerprint = digest([&*path, &finding.identity]);
     }
 }
 

@@ -55,11 +55,10 @@ impl<'a> Lane<'a> {
     pub fn all_of(selector: &KindSelector, project: &View<'a>, keeps_version: bool) -> Vec<Lane<'a>> {
         let exact = |glob: &Glob| Text::from(if Glob::has_wildcard(glob.as_str()) { ANY } else { glob.as_str() });
         let name = exact(&selector.kind);
-        let tables = [Table::kubernetes(), Table::kyverno()[1].1]
-            .into_iter()
-            .flat_map(|table| table.kinds().iter().map(move |kind| (table, kind)));
-        let mut known: Vec<(&Table, &Kind)> =
-            tables.filter(|(_, kind)| kind.name == name && selector.fits(kind)).collect();
+        let mut known: Vec<(&Table, &Kind)> = Vec::new();
+        for table in [Table::kubernetes(), Table::kyverno()[1].1] {
+            known.extend(table.named(&name).filter(|kind| selector.fits(kind)).map(|kind| (table, kind)));
+        }
         let is_built_in = !known.is_empty();
         known.extend(project.custom_kinds(&name).into_iter().filter(|(_, kind)| {
             kind.name == name && selector.fits(kind) && (!is_built_in || !kind.group.ends_with("kyverno.io"))

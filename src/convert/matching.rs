@@ -125,7 +125,7 @@ pub fn selectors(scope: &Scope) -> Option<Vec<Vec<Requirement>>> {
             parts.iter().try_fold(vec![Scope::Everything], |so_far, part| {
                 let next = alternatives(part)?;
                 let pairs = so_far.iter().flat_map(|one| next.iter().map(|other| one.clone().intersect(other.clone())));
-                Some(pairs.filter(|pair| !pair.is_empty().is_yes()).collect::<Vec<_>>())
+                Some(pairs.filter(|pair| !pair.is_certainly_empty()).collect::<Vec<_>>())
                     .filter(|all| all.len() <= MAX_SELECTORS)
             })
         };

@@ -77,7 +77,7 @@ pub fn gain(old: &Scope, new: &Scope, within: &Scope) -> Gain {
 }
 
 fn meets(one: &Scope, other: &Scope) -> bool {
-    !one.clone().intersect(other.clone()).is_empty().is_yes()
+    !one.clone().intersect(other.clone()).is_certainly_empty()
 }
 
 /// The values that an attribute can have in a scope, each with whether it does. `None` stands for all others.
@@ -100,7 +100,7 @@ fn values<'t>(tests: &[&'t Test], attribute: Attribute, scope: &Scope) -> Vec<(O
 
 fn words((tests, tests_operation): (&[&Test], bool), [old, new, gained, all]: [Scope; 4]) -> String {
     let (mut wholly_new, mut necessary) = (Vec::new(), Vec::new());
-    let is_first = old.is_empty().is_yes();
+    let is_first = old.is_certainly_empty();
     let wider = if is_first { &all } else { &new };
     for (attribute, subject) in ATTRIBUTES {
         let (in_gained, in_wider) = (values(tests, attribute, &gained), values(tests, attribute, wider));

@@ -46,7 +46,7 @@ pub struct Rule<'s> {
 
 impl Rule<'_> {
     pub fn blocks(&self) -> bool {
-        !self.scope.clone().intersect(self.enforced.clone()).is_empty().is_yes()
+        !self.scope.clone().intersect(self.enforced.clone()).is_certainly_empty()
     }
 
     /// For the start of a sentence.

@@ -10,7 +10,7 @@ use crate::source::words::{and_list, code};
 
 /// For a rule that only one revision has.
 pub fn presence(rule: &Rule, is_removed: bool) -> Change {
-    let is_idle = rule.scope.is_empty().is_yes()
+    let is_idle = rule.scope.is_certainly_empty()
         || rule.level == Some(Level::Privileged) && rule.document.header.kind == "Namespace";
     let (effect, manner) = match rule.logic {
         _ if is_idle => (Effect::Neutral, "applies to no request"),

@@ -88,7 +88,7 @@ pub struct Subresource {
 impl Kind {
     /// The most stable version of a built-in kind.
     pub fn built_in(name: &str) -> Option<&'static Kind> {
-        Table::kubernetes().kinds().iter().find(|kind| kind.name == name)
+        Table::kubernetes().named(name).next()
     }
 
     /// A custom kind whose CRD is not at hand, with the plural that such a kind mostly has.

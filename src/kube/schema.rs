@@ -11,6 +11,8 @@ use crate::source::Span;
 pub struct Table {
     text: Cow<'static, str>,
     kinds: OnceLock<Vec<Kind>>,
+    /// The places of the kinds, sorted by their names.
+    by_name: OnceLock<Vec<usize>>,
     objects: OnceLock<Vec<Object>>,
 }
 
@@ -56,7 +58,7 @@ static METADATA: LazyLock<Schema> =
 
 impl Table {
     pub(super) const fn new(text: Cow<'static, str>) -> Table {
-        Table { text, kinds: OnceLock::new(), objects: OnceLock::new() }
+        Table { text, kinds: OnceLock::new(), by_name: OnceLock::new(), objects: OnceLock::new() }
     }
 
     /// The built-in kinds of Kubernetes 1.34, alpha and beta ones included.
@@ -79,7 +81,19 @@ impl Table {
     }
 
     pub fn find(&self, group: &str, version: &str, name: &str) -> Option<&Kind> {
-        self.kinds().iter().find(|kind| kind.name == name && kind.group == group && kind.version == version)
+        self.named(name).find(|kind| kind.group == group && kind.version == version)
+    }
+
+    /// The kinds of this name, in the order of [`Table::kinds`].
+    pub fn named<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a Kind> {
+        let kinds = self.kinds();
+        let order = self.by_name.get_or_init(|| {
+            let mut order: Vec<usize> = (0..kinds.len()).collect();
+            order.sort_by_key(|&index| &kinds[index].name);
+            order
+        });
+        let from = &order[order.partition_point(|&index| kinds[index].name.as_str() < name)..];
+        from.iter().map(|&index| &kinds[index]).take_while(move |kind| kind.name == name)
     }
 
     /// The schema of one of this table's kinds.
@@ -163,7 +177,7 @@ impl<'a> Schema<'a> {
     /// A type of the hand-written table, or else `AnyObject`, which has only what all objects share.
     pub fn context(name: &str) -> Schema<'static> {
         let find = |name| CONTEXT.kinds().iter().find(|kind| kind.name == name);
-        find(name).or(find("AnyObject")).map_or(Schema::any(), |kind| CONTEXT.schema(kind))
+        find(name).or_else(|| find("AnyObject")).map_or(Schema::any(), |kind| CONTEXT.schema(kind))
     }
 
     pub(super) fn metadata() -> Schema<'static> {

@@ -30,7 +30,8 @@ pub fn redacted(text: &str) -> Cow<'_, str> {
     let has_secret = names_secret(text);
     let is_plain = text.bytes().fold(true, |plain, byte| plain & matches!(byte, b' '..=b'~' | b'\n' | b'\r' | b'\t'));
     let has_value = CREDENTIAL_KEYS.iter().any(|key| text.contains(key) && value_start(text, key).is_some());
-    let has_login = text.contains('@') && text.lines().any(|line| !url_credentials(line).is_empty());
+    let has_login =
+        text.contains('@') && text.lines().any(|line| line.contains('@') && !url_credentials(line).is_empty());
     if !has_secret && !has_value && !has_login && !text.contains("##[") && (is_plain || !text.contains(is_stray)) {
         return text.into();
     }

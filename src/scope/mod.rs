@@ -181,6 +181,11 @@ impl Scope {
         }
     }
 
+    /// The same as `is_empty().is_yes()`, for half the work.
+    pub fn is_certainly_empty(&self) -> bool {
+        matches!(search::search(self, Truth::Yes), Search::Empty)
+    }
+
     /// Whether every request of `other` is in this scope.
     pub fn covers(&self, other: &Scope) -> Truth {
         other.clone().subtract(self.clone()).is_empty()

@@ -138,7 +138,7 @@ pub fn ineffective_exception(context: &mut Context) {
         && entries.iter().all(|(_, copies)| !copies.is_empty() && copies.iter().all(|(_, it)| it.rules.complete));
     let Some((document, _, first)) = named().next().filter(|_| is_all_here) else { return };
     let is_apart = |(_, policy, rule): (_, &Policy, &Rule)| {
-        policy.selected_by(rule).intersect(exception.scope.clone()).is_empty().is_yes()
+        policy.selected_by(rule).intersect(exception.scope.clone()).is_certainly_empty()
     };
     if named().all(is_apart) && exception.scope.is_empty().is_no() {
         let meets_without = |attribute: Attribute| {

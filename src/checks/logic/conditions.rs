@@ -103,7 +103,7 @@ fn never_denies(context: &mut Context, rule: &Rule, conditions: &Conditions) {
     }
     let selected = context.kyverno_policy().map_or(Scope::Unknown, |policy| policy.selected_by(rule));
     let matched = selected.intersect(rule.preconditions_scope());
-    if matched.clone().intersect(denying.clone()).is_empty().is_yes() && matched.is_empty().is_no() {
+    if matched.clone().intersect(denying.clone()).is_certainly_empty() && matched.is_empty().is_no() {
         let is_by_operation = denying.tests().iter().any(|test| matches!(test, Test::Is(Attribute::Operation, _)));
         let mut operations =
             rule.matches.filters.iter().map(|filter| &filter.operations).filter(|it| is_by_operation && !it.is_empty());

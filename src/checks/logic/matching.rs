@@ -13,7 +13,7 @@ use crate::source::{Edit, Fix, Safety, Severity, Span};
 use crate::yaml::Node;
 
 fn is_empty(scope: &Scope) -> bool {
-    scope.is_empty().is_yes()
+    scope.is_certainly_empty()
 }
 
 pub fn never_matches(context: &mut Context) {

@@ -130,7 +130,7 @@ fn value(context: &mut Context, entry: &Entry, key: Key, parent: Option<Key>) {
         let fits = |glob: &&str| Scope::fits(Attribute::User, glob);
         globs.len() > 1
             && globs.iter().all(|it| !it.starts_with(|first: char| first.is_ascii_digit()))
-            && Scope::all(globs.iter().map(fits)).is_empty().is_yes()
+            && Scope::all(globs.iter().map(fits)).is_certainly_empty()
     };
     let required: Vec<&str> =
         alternatives[0].iter().filter_map(|term| if let Term::Is(it) = term { Some(*it) } else { None }).collect();

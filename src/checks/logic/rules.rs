@@ -61,7 +61,7 @@ fn unreached_overrides(context: &mut Context, enforcement: &Enforcement, rules: 
     for entry in enforcement.overrides.iter().filter(|it| !it.namespaces.is_empty() && it.namespace_selector.is_unset())
     {
         let listed = entry.namespaces.any(|name| Scope::fits(Attribute::Namespace, name));
-        let is_apart = |rule: &Rule| rule.selected().intersect(listed.clone()).is_empty().is_yes();
+        let is_apart = |rule: &Rule| rule.selected().intersect(listed.clone()).is_certainly_empty();
         let enforces = entry.action.known().is_some_and(|it| it.value == Action::Enforce);
         if enforces
             && !rules.is_empty()

@@ -86,7 +86,7 @@ impl<'a> Translator<'a> {
 
     /// The text before the first mark, that mark's value, and the text after it.
     fn first_mark<'t>(&self, text: &'t str) -> Option<(&'t str, Cases<'a>, &'t str)> {
-        let (before, rest) = text.split_once(MARK[0])?;
+        let (before, rest) = Some(text).filter(|it| it.contains(MARK[0]))?.split_once(MARK[0])?;
         let (number, after) = rest.split_once(MARK[1])?;
         Some((before, self.marks.borrow().get(number.parse::<usize>().ok()?)?.clone(), after))
     }

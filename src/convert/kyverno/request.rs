@@ -47,8 +47,8 @@ impl<'a> Translator<'a> {
     }
 
     pub(super) fn built_in(&self, name: &str, query: &str) -> Translated<Cases<'a>> {
-        let user = Cel::path("request.userInfo.username");
         let account = |index: i64| {
+            let user = Cel::path("request.userInfo.username");
             let part = user.method("split", [":".into()]).field(index, Step::entry(Holds::Text)).or_value("");
             text(user.method("startsWith", ["system:serviceaccount:".into()]).choose(part, ""))
         };
@@ -97,12 +97,11 @@ impl<'a> Translator<'a> {
             ("userInfo", &user),
             ("dryRun", &|| Scalar::truth(Cel::path("request.dryRun").wrapped(Op::Truth)).into()),
         ];
-        let is_reached = |key: &str| {
-            query.split("request").skip(1).any(|rest| {
-                let next = rest.strip_prefix('.').and_then(|it| it.split(|c: char| !c.is_ascii_alphabetic()).next());
-                next.is_none_or(|next| next == key || next.is_empty())
-            })
-        };
+        let next_keys: Vec<&str> = (query.split("request").skip(1))
+            .map(|rest| rest.strip_prefix('.').and_then(|it| it.split(|c: char| !c.is_ascii_alphabetic()).next()))
+            .map(Option::unwrap_or_default)
+            .collect();
+        let is_reached = |key: &str| next_keys.iter().any(|next| *next == key || next.is_empty());
         self.reads_operation.update(|was| was || ["operation", "oldObject", "name"].into_iter().any(is_reached));
         Value::Record(
             fields.iter().filter(|(key, _)| is_reached(key)).map(|(key, value)| ((*key).into(), value())).collect(),

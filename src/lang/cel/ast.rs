@@ -172,7 +172,13 @@ impl Expr {
 
     /// Whether `test` holds for this expression or any part of it.
     pub fn any<'a>(&'a self, test: &mut impl FnMut(&'a Expr) -> bool) -> bool {
-        test(self) || self.children().any(|child| child.any(test))
+        match &self.kind {
+            _ if test(self) => true,
+            // Most of a tree is chains of fields, which need no iterator.
+            ExprKind::Literal(_) | ExprKind::Ident(_) => false,
+            ExprKind::Select { operand, .. } => operand.any(test),
+            _ => self.children().any(|child| child.any(test)),
+        }
     }
 }
 

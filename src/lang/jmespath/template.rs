@@ -42,7 +42,7 @@ fn words<'a>(text: &'a str, word: &'a str) -> impl Iterator<Item = &'a str> {
 }
 
 pub fn has_word(text: &str, word: &str) -> bool {
-    words(text, word).next().is_some()
+    text.contains(word) && words(text, word).next().is_some()
 }
 
 /// Whether an expression makes Kyverno load a variable, which it judges by the text alone.

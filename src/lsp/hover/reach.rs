@@ -75,7 +75,7 @@ fn selection(lead: &str, scope: &Scope) -> String {
 }
 
 fn may_overlap(one: &Scope, other: &Scope) -> bool {
-    !one.clone().intersect(other.clone()).is_empty().is_yes()
+    !one.clone().intersect(other.clone()).is_certainly_empty()
 }
 
 fn describe(subject: &Subject, policy: &Document, gate: &Gate) -> String {
@@ -89,7 +89,7 @@ fn describe(subject: &Subject, policy: &Document, gate: &Gate) -> String {
     if policy.partial {
         paragraphs.push("This document is only a part of a policy, and the rest may narrow that.".into());
     }
-    if !gate.matched.is_empty().is_yes() {
+    if !gate.matched.is_certainly_empty() {
         let copies = match (&policy.object, gate.rule) {
             (Object::KyvernoPolicy(policy), Some(rule)) => policy.autogen.copies(rule),
             _ => Vec::new(),
