@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::{ConfigChoice, Error, Options};
 use crate::checks::{Evidence, Settings};
 use crate::config::{self, Config};
+use crate::project::parallel_map;
 use crate::source::{EntryKind, Files, ReadError};
 
 /// Finds the project that a folder belongs to, and that project's settings.
@@ -34,6 +35,14 @@ fn nearest(known: &mut Nearest, folder: &Path, is_marked: &dyn Fn(&Path) -> bool
     found
 }
 
+fn is_configured(files: &dyn Files, folder: &Path) -> bool {
+    files.kind(&folder.join(config::FILE_NAME)) == Some(EntryKind::File)
+}
+
+fn is_repository(files: &dyn Files, folder: &Path) -> bool {
+    files.kind(&folder.join(".git")).is_some()
+}
+
 impl<'a> Roots<'a> {
     pub fn new(files: &'a dyn Files, options: &'a Options) -> Roots<'a> {
         Roots { files, options, configured: HashMap::new(), repositories: HashMap::new(), settings: HashMap::new() }
@@ -42,8 +51,20 @@ impl<'a> Roots<'a> {
     /// The nearest folder with a `lint.toml`, or else the root of the git repository.
     pub fn root_of(&mut self, folder: &Path) -> Option<Arc<Path>> {
         let files = self.files;
-        nearest(&mut self.configured, folder, &|it| files.kind(&it.join(config::FILE_NAME)) == Some(EntryKind::File))
-            .or_else(|| nearest(&mut self.repositories, folder, &|it| files.kind(&it.join(".git")).is_some()))
+        nearest(&mut self.configured, folder, &|it| is_configured(files, it))
+            .or_else(|| nearest(&mut self.repositories, folder, &|it| is_repository(files, it)))
+    }
+
+    /// Looks into many folders at once, to spare [`Roots::root_of`] from asking the disk about each in turn.
+    pub fn look_ahead(&mut self, mut folders: Vec<&Path>) {
+        let files = self.files;
+        folders.dedup_by(|one, other| one.as_os_str() == other.as_os_str());
+        let marks = parallel_map(&folders, |folder| (is_configured(files, folder), is_repository(files, folder)));
+        for (folder, marks) in folders.into_iter().zip(marks) {
+            let is_own = |it: &Path| it.as_os_str() == folder.as_os_str();
+            nearest(&mut self.configured, folder, &|it| if is_own(it) { marks.0 } else { is_configured(files, it) });
+            nearest(&mut self.repositories, folder, &|it| if is_own(it) { marks.1 } else { is_repository(files, it) });
+        }
     }
 
     pub fn settings(&mut self, root: &Path) -> Result<Arc<Settings>, Error> {

@@ -51,11 +51,12 @@ fn folder_of(file: &Path) -> &Path {
 /// Sorts the files under some paths into their projects.
 pub fn load(files: &dyn Files, paths: &[PathBuf], options: &Options) -> Result<Vec<Workspace>, Error> {
     let mut named = Vec::new();
-    for path in paths {
-        let kind = files.kind(path).ok_or_else(|| Error::Read { path: path.clone(), error: ReadError::Missing })?;
+    for (path, kind) in paths.iter().zip(parallel_map(paths, |path| files.kind(path))) {
+        let kind = kind.ok_or_else(|| Error::Read { path: path.clone(), error: ReadError::Missing })?;
         named.push((path, kind, if kind == EntryKind::Folder { path } else { folder_of(path) }));
     }
     let mut roots = Roots::new(files, options);
+    roots.look_ahead(named.iter().map(|(.., folder)| *folder).collect());
     // Paths that lie in no project form one together.
     let loose: Vec<&Path> =
         named.iter().map(|(.., folder)| *folder).filter(|folder| roots.root_of(folder).is_none()).collect();
@@ -190,9 +191,9 @@ impl Workspace {
         listed.retain(|file| !self.settings.is_excluded(file));
         let options = Options::on(self.settings.today);
         let mut roots = Roots::new(files, &options);
-        let mut is_own = |manifest: &Arc<Manifest>| {
-            roots.root_of(folder_of(manifest.path())).as_deref() == Some(&self.settings.root)
-        };
-        scan(files, &listed, &[]).into_iter().flatten().filter(|manifest| is_own(manifest)).collect()
+        let mut manifests: Vec<Arc<Manifest>> = scan(files, &listed, &[]).into_iter().flatten().collect();
+        roots.look_ahead(manifests.iter().map(|it| folder_of(it.path())).collect());
+        manifests.retain(|it| roots.root_of(folder_of(it.path())).as_deref() == Some(&self.settings.root));
+        manifests
     }
 }

@@ -1,6 +1,6 @@
 //! The body of a validate rule, and its message.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 
 use super::pattern::Place;
 use super::pod_security::expect_pod;
@@ -39,15 +39,20 @@ impl<'a> Translator<'a> {
             Check::Pattern(pattern) => self.patterns(std::slice::from_ref(pattern), root),
             Check::AnyPattern(patterns) => self.patterns(patterns.items(), root),
             Check::Foreach(entries) => {
+                let may_err = Cell::new(false);
                 let some = |part: fn(Objection) -> Cel| {
                     let of_entry = |entry| {
                         self.elements(entry)?.exists(&mut |it| {
-                            self.element(entry, it, root, nesting, &|root| self.guarded(entry, root, nesting)).map(part)
+                            let found =
+                                self.element(entry, it, root, nesting, &|root| self.guarded(entry, root, nesting))?;
+                            may_err.update(|was| was || found.fails != found.rejects);
+                            Ok(part(found))
                         })
                     };
                     entries.iter().map(of_entry).collect::<Translated<Vec<_>>>().map(Cel::one_of)
                 };
-                Ok(Objection { fails: some(|it| it.fails)?, rejects: some(|it| it.rejects)? })
+                let fails = some(|it| it.fails)?;
+                Ok(Objection { rejects: if may_err.get() { some(|it| it.rejects)? } else { fails.clone() }, fails })
             }
             Check::PodSecurity(_) if root.is_nothing() => Ok(Objection::new(false.into(), &false.into())),
             // Its controls become validations of their own.

@@ -35,6 +35,10 @@ impl Fit {
         Fit { fails: fails.into(), skips_map: false.into(), skips_within: false.into() }
     }
 
+    fn may_skip(&self) -> bool {
+        !self.skips_map.is(false) || !self.skips_within.is(false)
+    }
+
     pub fn passes(&self) -> Cel {
         !Cel::one_of([self.fails.clone(), self.skips_map.clone(), self.skips_within.clone()])
     }
@@ -62,7 +66,15 @@ impl<'a> Translator<'a> {
             (Pattern::List(patterns), _) if let Some(items) = value.as_list() => match patterns.first() {
                 Some(each @ Pattern::Map(_)) => {
                     let fit = |item: &Value<'a>| self.fit(item, each, Place::Other);
-                    let fails = items.exists(&mut |item| Ok(fit(item)?.fails))?;
+                    let mut may_skip = false;
+                    let fails = items.exists(&mut |item| {
+                        let fit = fit(item)?;
+                        may_skip |= fit.may_skip();
+                        Ok(fit.fails)
+                    })?;
+                    if !may_skip {
+                        return Ok(Fit::failing(fails));
+                    }
                     let all_skip = items.all(&mut |item| fit(item).map(|it| it.skips_map.or(&it.skips_within)))?;
                     Ok(Fit { skips_within: items.has_items()?.and(&all_skip), ..Fit::failing(fails) })
                 }
@@ -85,17 +97,20 @@ impl<'a> Translator<'a> {
         // Kyverno keeps only the string patterns under labels and annotations.
         let members = || members.iter().filter(|member| place != Place::Labels || member.pattern.as_str().is_some());
         let fit = |member: &Member| self.member(map, member, place).map_err(|decline| decline.at(member.span));
-        let [mut fails, mut skips_map, mut skips_within, mut has_passed] = [false; 4].map(Cel::from);
-        for member in members().filter(|member| member.is_leading()) {
-            let fit = fit(member)?;
+        let [mut fails, mut skips_map, mut skips_within] = [false; 3].map(Cel::from);
+        let leading = members().filter(|member| member.is_leading()).map(fit).collect::<Translated<Vec<_>>>()?;
+        for fit in &leading {
             fails = bounded(fails.or(&(!&skips_map).and(&fit.fails)))?;
             (skips_map, skips_within) = (skips_map.or(&fit.skips_map), skips_within.or(&fit.skips_within));
-            has_passed = has_passed.or(&fit.passes());
         }
-        let skips = skips_map.or(&skips_within.and(&!has_passed));
-        let mut whole = Fit { skips_within: (!&fails).and(&skips), ..Fit::failing(fails) };
+        let has_passed = || leading.iter().fold(Cel::from(false), |earlier, fit| earlier.or(&fit.passes()));
+        let skips = if skips_within.is(false) { skips_map } else { skips_map.or(&skips_within.and(&!has_passed())) };
+        let skips_within = if skips.is(false) { skips } else { (!&fails).and(&skips) };
+        let mut whole = Fit { skips_within, ..Fit::failing(fails) };
         for member in members().filter(|member| !member.is_leading()) {
-            whole = whole.or(&whole.passes(), &fit(member)?)?;
+            let next = fit(member)?;
+            let is_reached = if whole.may_skip() || next.may_skip() { whole.passes() } else { true.into() };
+            whole = whole.or(&is_reached, &next)?;
         }
         Ok(whole)
     }

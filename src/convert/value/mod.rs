@@ -143,6 +143,9 @@ impl Scalar {
 
 impl<'a> Cases<'a> {
     pub fn either(condition: &Cel, then: impl Into<Cases<'a>>, otherwise: impl Into<Cases<'a>>) -> Cases<'a> {
+        if let Op::Bool(holds) = condition.op() {
+            return if *holds { then.into() } else { otherwise.into() };
+        }
         let mut cases = Cases(Vec::new());
         cases.add(condition, then.into());
         cases.add(&!condition, otherwise.into());
@@ -188,7 +191,10 @@ impl<'a> Cases<'a> {
     }
 
     /// With a missing key as something else.
-    pub fn missing_as(&self, instead: Value<'a>) -> Cases<'a> {
+    pub fn missing_as(self, instead: Value<'a>) -> Cases<'a> {
+        if !self.0.iter().any(|(_, value)| matches!(value, Value::Missing)) {
+            return self;
+        }
         let mut cases = Cases(Vec::new());
         for (condition, value) in &self.0 {
             cases.add(condition, if matches!(value, Value::Missing) { instead.clone() } else { value.clone() }.into());
