@@ -40,7 +40,7 @@ static KYVERNO_1_19: Table = Table::new(Cow::Borrowed(include_str!("schemas/kyve
 static CONTEXT: Table = Table::new(Cow::Borrowed(include_str!("schemas/context.txt")));
 
 /// Fields that the API server demands or defaults without its schema saying so, each with one that stands beside it.
-const FILLED_IN: [(&str, &str); 10] = [
+const FILLED_IN: [(&str, &str); 11] = [
     ("image", "terminationMessagePath"),
     ("imagePullPolicy", "terminationMessagePath"),
     ("dnsPolicy", "containers"),
@@ -51,6 +51,7 @@ const FILLED_IN: [(&str, &str); 10] = [
     ("type", "clusterIP"),
     ("type", "stringData"),
     ("reclaimPolicy", "provisioner"),
+    ("secretName", "defaultMode"),
 ];
 
 static METADATA: LazyLock<Schema> =
