@@ -102,6 +102,15 @@ fn what_is_not_at_hand_is_not_evaluated() {
 }
 
 #[test]
+fn what_rego_prints_is_never_shown() {
+    let policy = policy(json!({"rego": module("print(pod.stringData)")}));
+    let secret = "{apiVersion: v1, kind: Secret, metadata: {name: key}, stringData: {key: hunter2}}";
+    let folder = Sandbox::with(&[("policy.yaml", &policy), ("secret.yaml", secret)]);
+    let run = folder.run(&["apply", "policy.yaml", "--resource", "secret.yaml"]);
+    assert_eq!((run.code, format!("{}{}", run.stdout, run.stderr).contains("hunter2")), (1, false), "{}", run.stderr);
+}
+
+#[test]
 fn damaged_rego_ends_in_a_verdict() {
     let (mut random, cluster, mut judged) = (fastrand::Rng::with_seed(3), cluster_of(Semantics::Cluster, &[]), 0);
     for _ in 0..200 {

@@ -40,6 +40,8 @@ impl Rules {
         engine.set_rego_v0(!version_1);
         engine.set_strict_builtin_errors(false);
         engine.set_execution_timer_config(LIMIT);
+        // `print` would else write to the terminal, and may be given a Secret.
+        engine.set_gather_prints(true);
         for (name, arity, function) in builtins::ALL {
             let extension = move |arguments: Vec<Value>| Ok(function(&arguments).unwrap_or(Value::Undefined));
             engine.add_extension(name.to_owned(), arity, Box::new(extension)).map_err(beyond_us)?;
@@ -74,6 +76,7 @@ impl Rules {
         let mut engine = self.idle.lock().ok().and_then(|mut idle| idle.pop()).unwrap_or_else(|| self.prepared.clone());
         engine.set_input(input);
         let result = engine.eval_rule(self.entry.clone());
+        drop(engine.take_prints());
         if builtins::WAS_TOO_LARGE.take() {
             return Err(Fault::Limit);
         }
