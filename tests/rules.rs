@@ -142,6 +142,7 @@ fn what_the_author_may_well_mean_is_advice_and_a_small_change_makes_it_a_warning
         ("  matchResources: {objectSelector: {matchLabels: {pinned: \"true\"}}}\n", "", "wildcard-kind"),
         ("input.review.kind.kind == \"Ingress\"", "input.review.object.spec.rules", "wildcard-kind"),
         ("      cel:", "      failureAction: Enforce\n      cel:", "null-object"),
+        ("[[- if .Values.enabled ]]", "script: 'if [[ .x ]]'\nbroken: [[ $x", "invalid-yaml"),
         ("retired.example.com", "registry.example.com", "missing-system-namespace-exclude"),
         ("kinds: [Pod]}", "kinds: [Pod], operations: [UPDATE]}", "missing-system-namespace-exclude"),
         ("operator: Equals", "operator: NotEquals", "invalid-expression"),

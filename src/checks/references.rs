@@ -155,9 +155,13 @@ pub fn constraint_without_template(context: &mut Context) {
     let (Object::Constraint(_), Some(kind)) = (&document.object, document.root().get("kind").as_str()) else { return };
     let Some(Missing { meant, keeps_none }) = missing(context, &Family::ConstraintKind, kind) else { return };
     let node = document.root().get("kind");
+    let message = format!(
+        "no ConstraintTemplate in this repository defines `{kind}`, and without one the API server refuses this constraint"
+    );
     let finding = context
-        .report(node.span, format!("no ConstraintTemplate in this repository defines `{kind}`, and without one the API server refuses this constraint"))
-        .severity(Severity::Warning).advice_if(keeps_none)
+        .report(node.span, message)
+        .severity(Severity::Warning)
+        .advice_if(keeps_none)
         .help("add the template, or suppress this if it is installed from elsewhere");
     if let Some((meant, template)) = meant {
         // A template in the same file, or one that differs only in case, is certainly the one that is meant.

@@ -35,9 +35,9 @@ pub fn is_template(text: &str) -> bool {
     go_action || memchr::memmem::find_iter(text.as_bytes(), "{%").any(|at| jinja_statement(text, at).is_some())
 }
 
-/// Whether the text is a Go template that has `[[ ]]` for its braces, as one that prints another template does.
-pub fn has_bracketed_action(text: &str) -> bool {
-    text.split("[[").skip(1).any(|after| is_certainly_go(trim_open(after)))
+/// Whether a line has a Go action in `[[ ]]`, as a template that prints another one does. `[[ $a` is a shell's test.
+pub fn has_bracketed_action(line: &str) -> bool {
+    line.split("[[").skip(1).map(trim_open).any(|body| is_certainly_go(body) && !body.starts_with('$'))
 }
 
 /// Whether some of the text's values are decided by a template or a placeholder.

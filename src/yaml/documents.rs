@@ -50,12 +50,12 @@ pub fn parse(text: &str, keep: &dyn Fn(&Node) -> bool) -> Stream {
     let text = without_json_tabs(text);
     if !action::is_template(&text) {
         let plain = read(&text, false, Branches::All, keep);
-        if !plain.problems.is_empty() && action::has_bracketed_action(&text) {
+        let Some(span) = plain.problems.first().map(|problem| problem.span) else { return plain };
+        let line = line_at(&text, span);
+        if action::has_bracketed_action(line) {
             let (kind, message) = (ProblemKind::Template, "the file has `[[ ]]` for its braces".into());
-            let problems = vec![Problem { kind, span: plain.problems[0].span, message }];
-            return Stream { problems, is_template: true, ..Stream::default() };
-        }
-        if !plain.problems.first().is_some_and(|problem| is_at_foreign_braces(&text, problem.span)) {
+            return Stream { problems: vec![Problem { kind, span, message }], is_template: true, ..Stream::default() };
+        } else if !has_foreign_braces(line) {
             return plain;
         }
     }
@@ -122,10 +122,13 @@ fn relocated(node: &Node, offsets: &OffsetMap) -> Node {
     Node { span: offsets.span(node.span), ..node.with_value(value) }
 }
 
-/// Whether a syntax error is on a line with unquoted braces that are not Kyverno's, as Ansible writes them.
-fn is_at_foreign_braces(text: &str, problem: Span) -> bool {
-    let start = text.get(..problem.start()).and_then(|before| before.rfind('\n')).map_or(0, |at| at + 1);
-    let line = text[start..].lines().next().unwrap_or_default();
+fn line_at(text: &str, span: Span) -> &str {
+    let start = text.get(..span.start()).and_then(|before| before.rfind('\n')).map_or(0, |at| at + 1);
+    text[start..].lines().next().unwrap_or_default()
+}
+
+/// Whether a line has unquoted braces that are not Kyverno's, as Ansible writes them.
+fn has_foreign_braces(line: &str) -> bool {
     line.split_once("{{")
         .is_some_and(|(before, after)| !before.contains(['"', '\'']) && !action::is_kyverno_expression(after))
 }

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use crate::checks::Context;
 use crate::eval::{Admission, Cluster, Outcome, Policies, Requester, Semantics};
 use crate::kube::{Kind, Operation, as_admitted};
-use crate::model::{Document, Family, Object};
+use crate::model::{Document, Object};
 use crate::project::Gate;
 use crate::yaml::{self, Node};
 
@@ -20,10 +20,11 @@ static PODS: LazyLock<Vec<Node>> = LazyLock::new(|| {
 /// Whether these gates of the document certainly let each of the Pods into a namespace.
 pub fn are_admitted(context: &Context, gates: &[&Gate], namespace: &str) -> bool {
     let (document, settings) = (context.document, context.settings);
-    let mut documents: Vec<&Document> = gates.iter().filter_map(|gate| gate.binding).chain([document]).collect();
+    // Rego is limited by the clock, not by steps, so running it would make findings depend on the machine.
     if let Object::Constraint(_) = document.object {
-        documents.extend(context.project.nearest_definitions(document, &Family::ConstraintKind, &document.header.kind));
+        return false;
     }
+    let documents: Vec<&Document> = gates.iter().filter_map(|gate| gate.binding).chain([document]).collect();
     let cluster = Cluster::new(Semantics::Cluster, settings.config.targets, settings.now());
     let (Ok(policies), Some(kind)) = (Policies::load(&documents, &cluster), Kind::built_in("Pod")) else {
         return false;

@@ -340,6 +340,15 @@ impl<'a> Typer<'_, 'a> {
         let (one, other, span) = (self.shape(left), self.shape(right), left.span.to(right.span));
         if let Some(text) = right.as_string().filter(|_| matches!(operator, Equal | NotEqual)) {
             self.check_glob(Some(left), right.span, text);
+            if last_name(left).is_some_and(|name| name == "apiVersion") && text.contains('.') && !text.contains('/') {
+                self.report(
+                    "type-mismatch",
+                    right.span,
+                    "this is a group alone, and an `apiVersion` has a version too",
+                )
+                .severity(Severity::Warning)
+                .help("add the version, or test with `startsWith` for the group and a `/`");
+            }
         }
         match operator {
             _ if left.is_optional() && matches!(&right.kind, ExprKind::Literal(it) if *it != Literal::Null) => {

@@ -22,7 +22,8 @@ use crate::yaml::Node;
 const DENIED: (Severity, &str) = (Severity::Advice, "the request is denied with an error in place of the message");
 const ADMITTED: (Severity, &str) =
     (Severity::Warning, "with `failurePolicy: Ignore` the request is admitted unchecked");
-const NOT_MATCHED: (Severity, &str) = (Severity::Warning, "a request that the condition was to pass over is denied");
+const NOT_MATCHED: (Severity, &str) =
+    (Severity::Warning, "the request is denied, even one that the condition was to pass over");
 
 fn environment<'a>(object: &Shape<'a>, further: &[&str], is_kyverno: bool) -> Environment<'a> {
     let typed =
