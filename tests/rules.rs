@@ -5,10 +5,11 @@ mod common;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use admitlint::analysis::{self, Options, Report};
+use admitlint::analysis::{self, Options, Report, Workspace};
 use admitlint::apply::Resource;
-use admitlint::checks::{RULES, Rule};
+use admitlint::checks::{RULES, Rule, check_file};
 use admitlint::fix;
+use admitlint::project::{self, Catalog, Demand, Site, Topic};
 use admitlint::source::{Files, MemoryFiles, Safety, Severity, SourceFile};
 use common::{TODAY, files_below, repository_path};
 
@@ -172,6 +173,19 @@ fn a_gap_that_the_policies_of_a_file_share_is_reported_once_with_every_place() {
     let findings = check_all(&repeated("unchecked-requests", 3)).findings;
     let gaps = findings.iter().filter(|it| it.rule == "unchecked-requests");
     assert_eq!(gaps.map(|it| it.related.len()).collect::<Vec<_>>(), [2]);
+}
+
+#[test]
+fn an_exception_for_a_policy_from_elsewhere_does_not_depend_on_every_policy() {
+    let files = in_memory(&example(Rule::named("missing-exception-reason").unwrap(), "Good"));
+    let Workspace { settings, manifests, .. } = &analysis::load(&files, &[ROOT.into()], &options()).unwrap()[0];
+    let site = Site { root: &settings.root, files: &files, is_checked: &|_| true };
+    let answers = project::settle(site, manifests, Catalog::Read(Vec::new()), |view, manifest, documents| {
+        check_file(view, manifest, documents, settings)
+    });
+    let demands = &answers[0].demands.topics;
+    assert!(demands.contains(&Demand::Named(Topic::KyvernoPolicy, "example".into())), "{demands:?}");
+    assert!(!demands.contains(&Demand::All(Topic::KyvernoPolicy)), "{demands:?}");
 }
 
 #[test]

@@ -209,15 +209,19 @@ fn legacy_entry(context: &mut Context, entry: &ExceptionEntry) {
         return;
     }
     let project = context.project;
-    if !policies_of(context, entry).is_empty()
-        || context.document.partial
-        || project.may_be_defined(&Family::KyvernoPolicy, name)
-    {
+    if !policies_of(context, entry).is_empty() || context.document.partial {
         return;
     }
     let namesakes = project.definitions(&Family::KyvernoPolicy, name);
     let has_rule = |document: &&Document| matches!(&document.object, Object::KyvernoPolicy(it) if it.rules.iter().any(|rule| rule.name.as_str() == Some(name)));
     let owner = entry.rules.texts().flat_map(|it| project.definitions(&Family::KyvernoPolicy, it)).find(has_rule);
+    let in_cel = ["ValidatingPolicy", "ImageValidatingPolicy", "MutatingPolicy"]
+        .into_iter()
+        .find_map(|kind| project.definitions(&Family::CelPolicy(kind.into()), name).pop());
+    // Asked last, as it makes the finding depend on every policy of the project.
+    if owner.or(in_cel).is_none() && namesakes.is_empty() || project.may_be_defined(&Family::KyvernoPolicy, name) {
+        return;
+    }
     if let Some(owner) = owner.filter(|_| namespace.is_none()) {
         context
             .report(written.span, "this names a rule, and `ruleNames` names its policy, so nothing is exempt")
@@ -239,9 +243,6 @@ fn legacy_entry(context: &mut Context, entry: &ExceptionEntry) {
         return;
     }
     let namespaced = namesakes.first().copied().filter(|_| namespace.is_none());
-    let in_cel = ["ValidatingPolicy", "ImageValidatingPolicy", "MutatingPolicy"]
-        .into_iter()
-        .find_map(|kind| project.definitions(&Family::CelPolicy(kind.into()), name).pop());
     let Some(policy) = namespaced.or(in_cel) else {
         return;
     };
