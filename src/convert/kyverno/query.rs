@@ -143,9 +143,6 @@ impl<'a> Translator<'a> {
 /// A list with an error among its items is an error.
 pub(super) fn checked<'a>(list: &Sequence<'a>) -> Translated<Cases<'a>> {
     let is_error = |value: &Value| matches!(value, Value::Error);
-    if !list.has(&is_error) {
-        return Ok(list.clone().into());
-    }
     let errs = list.exists(&mut |value| Ok(is_error(value).into()))?;
     let kept = list.flat_map(&mut |value| {
         Ok(if is_error(value) { Sequence::default() } else { Sequence::of(value.clone().into()) })

@@ -82,14 +82,6 @@ impl<'a> Sequence<'a> {
         Ok(!self.exists(&mut |value| Ok(!test(value)?))?)
     }
 
-    /// Whether some item that it may have meets a test.
-    pub fn has(&self, test: &impl Fn(&Value) -> bool) -> bool {
-        self.0.iter().any(|item| match item {
-            Item::One(_, value) => test(value),
-            Item::Each { body, .. } => body.has(test),
-        })
-    }
-
     pub fn has_items(&self) -> Translated<Cel> {
         self.exists(&mut |_| Ok(true.into()))
     }
