@@ -26,7 +26,7 @@ pub use overlay::{Overlays, top_kustomizations};
 pub use settle::{Answer, Catalog, Site, parallel_map, settle, settle_then};
 pub use suppression::{MARKER as SUPPRESSION_MARKER, Suppression};
 pub use topics::{Demand, Topic};
-pub use view::{Demands, View};
+pub use view::{Demands, View, is_system_namespace};
 
 use crate::lang::Glob;
 use crate::model::{Document, Family, Object, Symbol};

@@ -25,6 +25,12 @@ pub struct View<'a> {
     pub(super) demands: RefCell<Demands>,
 }
 
+/// Whether a name is kube-system, that of well-known infrastructure, or one that lint.toml lists.
+pub fn is_system_namespace(name: &str, config: &Config) -> bool {
+    let is_listed = || config.system_namespaces.iter().any(|it| Glob::new(it).matches(name));
+    name == KUBE_SYSTEM || is_infrastructure_namespace(name) || is_listed()
+}
+
 impl<'a> View<'a> {
     pub(super) fn new(project: &'a Project<'a>) -> View<'a> {
         View { project, demands: RefCell::default() }
@@ -83,10 +89,13 @@ impl<'a> View<'a> {
         self.demand(Demand::All(Topic::Namespace));
         self.project.system_namespaces.get_or_init(|| {
             let declared = self.all_definitions(&Family::Namespace).into_iter().map(|(name, _)| name);
-            let listed = || config.system_namespaces.iter().map(String::as_str);
-            let is_system =
-                |name: &&str| is_infrastructure_namespace(name) || listed().any(|it| Glob::new(it).matches(name));
-            declared.filter(is_system).chain(listed()).chain([KUBE_SYSTEM]).map(Text::from).collect()
+            let listed = config.system_namespaces.iter().map(String::as_str);
+            declared
+                .filter(|name| is_system_namespace(name, config))
+                .chain(listed)
+                .chain([KUBE_SYSTEM])
+                .map(Text::from)
+                .collect()
         })
     }
 

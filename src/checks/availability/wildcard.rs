@@ -123,25 +123,24 @@ fn in_resources(resources: &MatchResources) -> Vec<Wildcard> {
 
 /// A policy may match everything and leave it to its bindings to choose the kinds.
 fn is_narrowed_by_bindings(context: &Context, policy: &CelPolicy) -> bool {
-    if !policy.flavor.is_native() || in_resources(&policy.constraints).is_empty() {
-        return false;
-    }
-    let is_narrow = |document: &&Document| matches!(&document.object, Object::Binding(it) if !it.resources.rules.is_unset() && in_resources(&it.resources).is_empty());
+    policy.flavor.is_native()
+        && !in_resources(&policy.constraints).is_empty()
+        && is_bound_only(context, |it| !it.rules.is_unset() && in_resources(it).is_empty())
+}
+
+/// Whether the policy has bindings, and each matches in this way.
+fn is_bound_only(context: &Context, test: impl Fn(&MatchResources) -> bool) -> bool {
+    let passes = |document: &&Document| matches!(&document.object, Object::Binding(it) if test(&it.resources));
     let bindings = context.project.bindings(context.document);
-    !bindings.is_empty() && bindings.iter().all(is_narrow)
+    !bindings.is_empty() && bindings.iter().all(passes)
 }
 
 /// An admission policy that guards some objects of any kind. No webhook is called for it, and no kind lacks its fields.
 fn is_guard(context: &Context, policy: &CelPolicy, paths: &[FieldPath]) -> bool {
     let selects = |it: &MatchResources| !it.object_selector.is_unset() || !it.namespace_selector.is_unset();
-    let are_bindings_selective = || {
-        let is_selective = |it: &&Document| matches!(&it.object, Object::Binding(it) if selects(&it.resources));
-        let bindings = context.project.bindings(context.document);
-        !bindings.is_empty() && bindings.iter().all(is_selective)
-    };
     policy.flavor.is_native()
         && paths.iter().filter_map(|path| path.first()).all(|key| matches!(&**key, "metadata" | "kind" | "apiVersion"))
-        && (!policy.conditions.is_empty() || selects(&policy.constraints) || are_bindings_selective())
+        && (!policy.conditions.is_empty() || selects(&policy.constraints) || is_bound_only(context, selects))
 }
 
 /// Such a template picks its own kinds, and is done at once with the others.

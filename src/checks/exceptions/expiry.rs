@@ -5,9 +5,8 @@ use super::dates::{self, Reading};
 use super::notes::{Notes, is_exception};
 use crate::checks::Context;
 use crate::config::ExceptionSettings;
-use crate::kube::names::{KUBE_SYSTEM, is_infrastructure_namespace};
-use crate::lang::Glob;
 use crate::model::{Document, Object};
+use crate::project::is_system_namespace;
 use crate::scope::{Attribute, Scope, Test};
 use crate::source::words::count;
 use crate::source::{Edit, Span};
@@ -155,12 +154,10 @@ fn is_likely_lasting(context: &Context) -> bool {
         Object::CelException(it) => (it.conditions.conditions_scope(), it.waives_in_part.is_yes()),
         _ => return false,
     };
-    let listed = &context.settings.config.system_namespaces;
-    let is_system = |name: &str| {
-        name == KUBE_SYSTEM || is_infrastructure_namespace(name) || listed.iter().any(|it| Glob::new(it).matches(name))
-    };
     let system = scope.tests().into_iter().filter_map(|test| match test {
-        Test::Is(Attribute::Namespace, name) if is_system(name.as_str()) => Some(Scope::Test(test.clone())),
+        Test::Is(Attribute::Namespace, name) if is_system_namespace(name.as_str(), &context.settings.config) => {
+            Some(Scope::Test(test.clone()))
+        }
         _ => None,
     });
     let system = Scope::any(system);

@@ -122,22 +122,22 @@ pub fn check(context: &mut Context) {
     if !context.begins("validity") || root.entry("sops").is_some() || context.file().slice(root.span).contains("#@ ") {
         return;
     }
-    let earlier = std::mem::take(&mut context.findings);
+    let first = context.findings.len();
     schema::check(context);
-    let by_schema = std::mem::take(&mut context.findings);
+    let mut found = context.findings.split_off(first);
     refusals(context);
     // Where the schema has found a fault, a rule beyond it only says the same again.
-    context.findings.retain(|finding| !by_schema.iter().any(|earlier| earlier.location.span == finding.location.span));
+    let mut beyond = context.findings.split_off(first);
+    beyond.retain(|finding| !found.iter().any(|earlier| earlier.location.span == finding.location.span));
+    found.append(&mut beyond);
     // Chainsaw fills in `($name)` before it applies a file.
     let is_binding = |span: Span| context.file().slice(span).trim_start_matches(['"', '\'']).starts_with("($");
-    let found =
-        by_schema.into_iter().chain(context.findings.iter().cloned()).filter(|it| !is_binding(it.location.span));
-    let mut found: Vec<Finding> = found.collect();
+    found.retain(|it| !is_binding(it.location.span));
     // These are the rules of `v1`, which such a document has yet to move to. `unknown-type` tells it so.
     if matches!(context.document.object, Object::Webhooks(_)) && context.document.header.version == "v1beta1" {
         found.iter_mut().filter(|it| it.rule == "refused-policy").for_each(|it| it.severity = Severity::Advice);
     }
-    context.findings = [earlier, found].concat();
+    context.findings.append(&mut found);
 }
 
 fn refusals(context: &mut Context) {

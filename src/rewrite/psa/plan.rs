@@ -77,7 +77,7 @@ impl Namespace {
     /// `None` if that differs from Pod to Pod, or is not known.
     fn is_in(&self, scope: &Scope) -> Option<bool> {
         let scope = self.narrow(scope);
-        if scope.is_certainly_empty() { Some(false) } else { (!scope).is_empty().is_yes().then_some(true) }
+        if scope.is_certainly_empty() { Some(false) } else { (!scope).is_certainly_empty().then_some(true) }
     }
 
     /// What lets some or all of its Pods off a rule.
