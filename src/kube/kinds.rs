@@ -91,6 +91,10 @@ impl Kind {
         Table::kubernetes().named(name).next()
     }
 
+    pub fn api_version(&self) -> String {
+        [self.group.as_str(), &self.version].join(if self.group.is_empty() { "" } else { "/" })
+    }
+
     /// A custom kind whose CRD is not at hand, with the plural that such a kind mostly has.
     pub fn guessed(group: Text, name: Text, namespaced: bool, operations: &[Operation]) -> Kind {
         let singular = name.to_lowercase();

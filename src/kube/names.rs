@@ -4,6 +4,8 @@
 pub const NAMESPACE_NAME_LABEL: &str = "kubernetes.io/metadata.name";
 
 pub const KUBE_SYSTEM: &str = "kube-system";
+/// The group of the kubelets.
+pub const NODES_GROUP: &str = "system:nodes";
 
 /// Namespaces of software that nodes or admission itself depend on: networking, storage, devices, virtual machines
 /// and policy engines. They count as system namespaces only in a repository that declares them.

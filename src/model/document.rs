@@ -122,7 +122,7 @@ impl Header {
             None => closest(kind, in_group().map(|it| it.name.as_str())).unwrap_or(kind),
         };
         let found = in_group().chain(all()).find(|it| it.name == name)?;
-        Some((format!("{}/{}", found.group, found.version), &found.name))
+        Some((found.api_version(), &found.name))
     }
 
     pub fn is_policy_group(group: &str) -> bool {

@@ -1,10 +1,11 @@
 //! Tries a policy on the Pods of typical add-ons.
 
+use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use crate::checks::Context;
 use crate::eval::{Admission, Cluster, Outcome, Policies, Requester, Semantics};
-use crate::kube::{Kind, Operation, as_admitted};
+use crate::kube::{Kind, Operation, as_admitted, pod_template_path};
 use crate::model::{Document, Object};
 use crate::project::Gate;
 use crate::yaml::{self, Node};
@@ -17,27 +18,55 @@ static PODS: LazyLock<Vec<Node>> = LazyLock::new(|| {
     trees.iter().filter_map(|tree| Some(as_admitted(&tree.root, Kind::built_in("Pod")?))).collect()
 });
 
-/// Whether these gates of the document certainly let each of the Pods into a namespace.
-pub fn are_admitted(context: &Context, gates: &[&Gate], namespace: &str) -> bool {
+#[derive(Clone, Copy, PartialEq)]
+pub enum Trial {
+    Admitted,
+    /// With the sort of add-on that the Pod stands for.
+    Denied(&'static str),
+    Undecided,
+}
+
+/// What these gates of the document do with the Pods in a namespace, each as the kind of workload that it is for.
+pub fn try_on(context: &Context, gates: &[(&Gate, &Kind)], namespace: &str) -> Trial {
     let (document, settings) = (context.document, context.settings);
+    let documents: Vec<&Document> = gates.iter().filter_map(|(gate, _)| gate.binding).chain([document]).collect();
     // Rego is limited by the clock, not by steps, so running it would make findings depend on the machine.
-    if let Object::Constraint(_) = document.object {
-        return false;
+    if matches!(document.object, Object::Constraint(_)) || !documents.iter().all(|it| it.root().is_fully_known()) {
+        return Trial::Undecided;
     }
-    let documents: Vec<&Document> = gates.iter().filter_map(|gate| gate.binding).chain([document]).collect();
     let cluster = Cluster::new(Semantics::Cluster, settings.config.targets, settings.now());
-    let (Ok(policies), Some(kind)) = (Policies::load(&documents, &cluster), Kind::built_in("Pod")) else {
-        return false;
-    };
-    let is_admitted = |pod: &Node| {
-        let objects = (pod.with_at(&["metadata", "namespace"], namespace.into()), None);
+    let Ok(policies) = Policies::load(&documents, &cluster) else { return Trial::Undecided };
+    let try_one = |kind: &Kind, pod: &'static Node| {
+        let objects = (workload(kind, pod).with_at(&["metadata", "namespace"], namespace.into()), None);
         let requester = Requester::authenticated(DAEMON_SET_CONTROLLER, &[]);
         let admission = Admission::new(&cluster, (kind.clone(), ""), Operation::Create, objects, requester);
-        // A gate that is for other kinds or operations is not put to the test.
-        gates.iter().all(|gate| gate.matched.can_contain(admission.matching()).is_yes()) && {
-            let verdicts = policies.evaluate(&admission, &cluster);
-            !verdicts.is_empty() && verdicts.iter().all(|it| !it.blocking || it.finish.outcome <= Outcome::Pass)
+        // A gate that is for other operations or objects is not put to the test.
+        let mut own = gates.iter().filter(|(_, own)| own.name == kind.name);
+        if !own.all(|(gate, _)| gate.matched.can_contain(admission.matching()).is_yes()) {
+            return Trial::Undecided;
+        }
+        let verdicts = policies.evaluate(&admission, &cluster);
+        let outcomes = || verdicts.iter().filter(|it| it.blocking).map(|it| it.finish.outcome);
+        match pod.at("metadata.name").as_str().and_then(|name| name.rsplit_once('-')) {
+            Some((sort, _)) if outcomes().any(|it| it == Outcome::Fail) => Trial::Denied(sort),
+            _ if !verdicts.is_empty() && outcomes().all(|it| it <= Outcome::Pass) => Trial::Admitted,
+            _ => Trial::Undecided,
         }
     };
-    documents.iter().all(|it| it.root().is_fully_known()) && PODS.iter().all(is_admitted)
+    let kinds: BTreeMap<&str, &Kind> = gates.iter().map(|(_, kind)| (kind.name.as_str(), *kind)).collect();
+    let mut trials = kinds.values().flat_map(|kind| PODS.iter().map(|pod| try_one(kind, pod)));
+    trials.find(|trial| *trial != Trial::Admitted).unwrap_or(Trial::Admitted)
+}
+
+/// The Pod itself, or a controller that has it as its template.
+fn workload(kind: &Kind, pod: &Node) -> Node {
+    let Some(keys) = pod_template_path(&kind.name) else { return pod.clone() };
+    let metadata = pod.get("metadata").without("ownerReferences");
+    let template = Node::map([("metadata", metadata.without("name")), ("spec", pod.get("spec").clone())]);
+    let head = Node::map([
+        ("apiVersion", kind.api_version().into()),
+        ("kind", kind.name.clone().into()),
+        ("metadata", metadata),
+    ]);
+    as_admitted(&head.with_at(keys, template), kind)
 }

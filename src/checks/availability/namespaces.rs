@@ -1,8 +1,9 @@
 use std::collections::BTreeSet;
 
-use super::{add_ons, exclude_by_selector, request_in};
+use super::add_ons::{self, Trial};
+use super::{exclude_by_selector, request_in};
 use crate::checks::Context;
-use crate::kube::names::KUBE_SYSTEM;
+use crate::kube::names::{KUBE_SYSTEM, NODES_GROUP};
 use crate::kube::{Kind, Operation, WORKLOAD_KINDS};
 use crate::lang::Glob;
 use crate::model::apiserver::PodSecurityConfiguration;
@@ -10,7 +11,7 @@ use crate::model::kyverno::{DEFAULT_SKIPPED_NAMESPACES, Filter, Form, Rule};
 use crate::model::pod_security::Level;
 use crate::model::{Document, Family, Object};
 use crate::project::{Engine, Gate};
-use crate::scope::{Attribute, Scope, Test};
+use crate::scope::{Attribute, Bag, Scope, Test};
 use crate::source::words::{and_list, code};
 use crate::source::{Edit, Fix, Safety, SourceFile, Text};
 use crate::yaml::edit::{self, New};
@@ -55,15 +56,17 @@ struct Blocker<'a> {
 impl Blocker<'_> {
     /// Whether it can deny a workload in a namespace. A pattern stands for some namespace that fits it.
     fn blocks(&self, context: &Context, namespace: &str, skipped: &Scope) -> bool {
+        [Operation::Create, Operation::Update].into_iter().any(|it| self.denies(context, it, namespace, skipped))
+    }
+
+    fn denies(&self, context: &Context, operation: Operation, namespace: &str, skipped: &Scope) -> bool {
         let namespace = namespace.replace(['*', '?'], "x");
         self.kinds.iter().any(|kind| {
-            [Operation::Create, Operation::Update].into_iter().any(|operation| {
-                let request = request_in(context.project, kind, operation, &namespace);
-                self.gate.matched.can_contain(&request).is_yes()
-                    && self.gate.denying.can_contain(&request).is_yes()
-                    && skipped.contains(&request).is_no()
-                    && self.exempt.iter().all(|exempt| exempt.can_miss(&request).is_yes())
-            })
+            let request = request_in(context.project, kind, operation, &namespace);
+            self.gate.matched.can_contain(&request).is_yes()
+                && self.gate.denying.can_contain(&request).is_yes()
+                && skipped.contains(&request).is_no()
+                && self.exempt.iter().all(|exempt| exempt.can_miss(&request).is_yes())
         })
     }
 }
@@ -89,7 +92,9 @@ fn blocking_gates(context: &mut Context) {
         .collect();
     let Some(engine) = blockers.first().map(|blocker| blocker.gate.engine) else { return };
     let config = &context.settings.config;
-    let skipped = context.project.skipped_by(engine, config);
+    // Whoever deploys a workload may be in any group, but is no node.
+    let of_nodes = |test: &Test| matches!(test, Test::Has(Bag::Groups, group, _) if group.as_str() == NODES_GROUP);
+    let skipped = context.project.skipped_by(engine, config).replace(&|test| of_nodes(test).then_some(Scope::Nothing));
     let namespaces: BTreeSet<&str> =
         context.project.system_namespaces(config).iter().map(Text::as_str).chain(engine.namespace(config)).collect();
     // An install that skips more than the chart does shows that somebody has seen to the system namespaces there.
@@ -98,7 +103,7 @@ fn blocking_gates(context: &mut Context) {
         matches!(test, Test::Is(Attribute::Namespace, name) if !is_default(name.as_str()) && !name.as_str().is_empty())
     });
 
-    let mut offenders: Vec<(&Gate, Vec<&str>)> = Vec::new();
+    let (mut offenders, mut is_pressing) = (Vec::new(), false);
     for blocker in &blockers {
         let reached: Vec<&str> =
             namespaces.iter().copied().filter(|name| blocker.blocks(context, name, &skipped)).collect();
@@ -109,14 +114,17 @@ fn blocking_gates(context: &mut Context) {
                 && blocker.blocks(context, UNLISTED, &skipped)
         };
         if !reached.is_empty() || is_unscoped() {
-            offenders.push((blocker.gate, reached));
+            is_pressing |= !reached.is_empty() || blocker.denies(context, Operation::Create, UNLISTED, &skipped);
+            offenders.push((blocker, reached));
         }
     }
-    report(context, engine, &offenders);
+    report(context, engine, &offenders, is_pressing);
 }
 
-fn report(context: &mut Context, engine: Engine, offenders: &[(&Gate, Vec<&str>)]) {
-    let Some((first, _)) = offenders.first() else { return };
+/// It is not pressing if it reaches no known namespace, and keeps no workload from starting.
+fn report(context: &mut Context, engine: Engine, offenders: &[(&Blocker, Vec<&str>)], is_pressing: bool) {
+    let gates = || offenders.iter().map(|(blocker, _)| blocker.gate);
+    let Some(first) = gates().next() else { return };
     let reached: BTreeSet<&str> = offenders.iter().flat_map(|(_, reached)| reached).copied().collect();
     let listed = and_list(reached.iter().map(code));
     let message = match engine {
@@ -148,13 +156,14 @@ fn report(context: &mut Context, engine: Engine, offenders: &[(&Gate, Vec<&str>)
     let listed_namespaces = |gate: &Gate| {
         gate.matched.tests().into_iter().filter(|test| matches!(test, Test::Is(Attribute::Namespace, _))).count()
     };
-    let is_tended = reached.is_empty() && offenders.iter().all(|(gate, _)| listed_namespaces(gate) >= 3);
-    let gates: Vec<&Gate> = offenders.iter().map(|(gate, _)| *gate).collect();
+    let is_tended = reached.is_empty() && gates().all(|gate| listed_namespaces(gate) >= 3);
+    let tried: Vec<(&Gate, &Kind)> =
+        offenders.iter().filter_map(|(it, _)| Some((it.gate, *it.kinds.first()?))).collect();
     let somewhere = reached.first().unwrap_or(&UNLISTED).replace(['*', '?'], "x");
-    let is_remote = is_tended || add_ons::are_admitted(context, &gates, &somewhere);
+    let trial = (is_pressing && !is_tended).then(|| add_ons::try_on(context, &tried, &somewhere));
     let (document, file) = (context.document, context.file());
     let to_exclude: Vec<&str> = if reached.is_empty() { vec![KUBE_SYSTEM] } else { reached.into_iter().collect() };
-    let mut edits: Vec<Option<Edit>> = offenders.iter().map(|(gate, _)| exclusion(file, gate, &to_exclude)).collect();
+    let mut edits: Vec<Option<Edit>> = gates().map(|gate| exclusion(file, gate, &to_exclude)).collect();
     edits.dedup();
     let fix = Fix::of(Safety::Unsafe, format!("exclude {}", and_list(&to_exclude)), edits);
     let finding = context
@@ -162,11 +171,14 @@ fn report(context: &mut Context, engine: Engine, offenders: &[(&Gate, Vec<&str>)
         .help(help)
         .fix(fix)
         .identified_by(to_exclude.join(","))
-        .advice_if(is_remote);
+        .advice_if(matches!(trial, None | Some(Trial::Admitted)));
+    if let Some(Trial::Denied(pod)) = trial {
+        finding.label(format!("this denies a typical add-on's {}", pod.replace('-', " ")));
+    }
     if let Some(selector) = first.node.entry("namespaceSelector").filter(|entry| entry.value.is_map()) {
         finding.related(document.locate(selector.key.span), "this does not keep it out");
     }
-    for (gate, _) in offenders.iter().take(10) {
+    for gate in gates().take(10) {
         match gate.binding {
             Some(binding) => finding
                 .related(binding.locate(binding.root().at("spec.validationActions").span), "this binding denies there"),

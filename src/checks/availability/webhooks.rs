@@ -1,6 +1,6 @@
 use super::{exclude_by_selector, request_in};
 use crate::checks::Context;
-use crate::kube::names::{KUBE_SYSTEM, NAMESPACE_NAME_LABEL};
+use crate::kube::names::{KUBE_SYSTEM, NAMESPACE_NAME_LABEL, NODES_GROUP};
 use crate::kube::{Kind, Operation};
 use crate::model::Object;
 use crate::model::field::Field;
@@ -60,7 +60,7 @@ pub fn blocks_own_backend(context: &mut Context) {
 
 fn as_node(request: Request) -> Request {
     let request = request.with(Attribute::User, "system:node:worker").with_entries(Bag::Labels, None);
-    request.with_keys(Bag::Groups, &["system:nodes", "system:authenticated"])
+    request.with_keys(Bag::Groups, &[NODES_GROUP, "system:authenticated"])
 }
 
 fn reaches_leader_leases(context: &Context, scope: &Scope) -> bool {

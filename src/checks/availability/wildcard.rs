@@ -1,5 +1,5 @@
 use crate::checks::Context;
-use crate::kube::{Kind, Table, Type};
+use crate::kube::{Kind, Operation, Table, Type};
 use crate::lang::cel::Expr;
 use crate::lang::pattern::Key;
 use crate::lang::{Glob, jmespath};
@@ -7,12 +7,13 @@ use crate::model::cel_policy::CelPolicy;
 use crate::model::expression::Program;
 use crate::model::field::{Field, Names};
 use crate::model::gatekeeper::Constraint;
-use crate::model::kyverno::{Body, Check, Filter, Form, Patch, Rule};
+use crate::model::kyverno::{Body, Check, Filter, Form, Patch, Policy, Rule};
 use crate::model::resources::{FailurePolicy, MatchResources, split_resource};
 use crate::model::webhook::Webhook;
 use crate::model::{Document, Family, Object};
+use crate::scope::{Request, Scope};
 use crate::source::words::{and_list, code, or_list};
-use crate::source::{Finding, Span};
+use crate::source::{Finding, Severity, Span};
 use crate::yaml::Node;
 
 /// A place that takes in every kind of some groups, or of all groups if none is listed.
@@ -29,12 +30,7 @@ pub fn wildcard_kind(context: &mut Context) {
         Object::KyvernoPolicy(policy) if policy.admission.is_default(true).is_yes() => {
             for rule in policy.rules.iter() {
                 for wildcard in in_rule(rule) {
-                    report(
-                        context,
-                        &wildcard,
-                        &webhook_cost("Kyverno's webhook", &policy.failure_policy),
-                        &rule_paths(rule),
-                    );
+                    report_in_rule(context, policy, rule, &wildcard);
                 }
             }
         }
@@ -61,7 +57,9 @@ pub fn wildcard_kind(context: &mut Context) {
             };
             for webhook in configuration.webhooks.iter().filter(|webhook| !is_gatekeepers(webhook)) {
                 for wildcard in in_resources(&webhook.resources) {
-                    report(context, &wildcard, &webhook_cost("the webhook", &webhook.failure_policy), &[]);
+                    let called = webhook.resources.filters().intersect(webhook.conditions.conditions_scope());
+                    report(context, &wildcard, &webhook_cost("the webhook", &webhook.failure_policy), &[])
+                        .advice_if(is_opt_in(&called));
                 }
             }
         }
@@ -75,6 +73,34 @@ pub fn wildcard_kind(context: &mut Context) {
         }
         _ => {}
     }
+}
+
+fn report_in_rule(context: &mut Context, policy: &Policy, rule: &Rule, wildcard: &Wildcard) {
+    let (document, cost) = (context.document, webhook_cost("Kyverno's webhook", &policy.failure_policy));
+    let finding = report(context, wildcard, &cost, &rule_paths(rule));
+    if is_opt_in(&policy.webhook_conditions.conditions_scope()) {
+        finding.severity(Severity::Advice);
+        return;
+    }
+    let in_filter = |filter: &Filter| {
+        let narrowing = |node: &Node, keys: &[&str]| keys.iter().find_map(|key| Some(node.entry(key)?.key.span));
+        narrowing(filter.node.get("resources"), &["namespaces", "names", "selector"])
+            .or_else(|| narrowing(&filter.node, &["subjects"]))
+    };
+    let filter = rule.matches.filters.iter().find(|filter| filter.node.span.contains(wildcard.span));
+    if let Some(span) = filter.and_then(in_filter) {
+        finding
+            .related(document.locate(span), "Kyverno tests this only after the API server has called it")
+            .help("name the kinds, or repeat that test in `webhookConfiguration.matchConditions`");
+    }
+}
+
+/// Whether the API server calls the webhook for no request that lacks a label, a name or a user of its choosing.
+fn is_opt_in(called: &Scope) -> bool {
+    let Some(kind) = Kind::built_in("ConfigMap") else { return false };
+    [Operation::Create, Operation::Update]
+        .iter()
+        .all(|it| called.can_contain(&Request::new(kind, *it, "x-any")).is_no())
 }
 
 fn webhook_cost(webhook: &str, failure_policy: &Field<FailurePolicy>) -> String {

@@ -2,12 +2,11 @@ use jiff::Timestamp;
 use jiff::civil::Date;
 
 use super::dates::{self, Reading};
+use super::need;
 use super::notes::{Notes, is_exception};
 use crate::checks::Context;
 use crate::config::ExceptionSettings;
-use crate::model::{Document, Object};
-use crate::project::is_system_namespace;
-use crate::scope::{Attribute, Scope, Test};
+use crate::model::Document;
 use crate::source::words::count;
 use crate::source::{Edit, Span};
 use crate::yaml::Node;
@@ -139,29 +138,8 @@ pub fn missing_expiry(context: &mut Context) {
             expiry_key(&context.settings.config.exceptions)
         ),
     };
-    let is_lasting = relative.is_none() && is_likely_lasting(context);
+    let is_lasting = relative.is_none() && need::is_lasting(context);
     context.report(span, message).advice_if(is_lasting).help(help).identified_by("");
-}
-
-/// Whether an exception reads as what some software needs for good: it allows only the values or images that it lists,
-/// or it is kept to system namespaces, which must never be blocked.
-fn is_likely_lasting(context: &Context) -> bool {
-    let is_pinned = |control: &Node| ["values", "images"].iter().any(|key| !control.get(key).items().is_empty());
-    let (scope, waives_in_part) = match &context.document.object {
-        Object::Exception(it) => {
-            (it.scope.clone(), !it.pod_security.is_empty() && it.pod_security.iter().all(is_pinned))
-        }
-        Object::CelException(it) => (it.conditions.conditions_scope(), it.waives_in_part.is_yes()),
-        _ => return false,
-    };
-    let system = scope.tests().into_iter().filter_map(|test| match test {
-        Test::Is(Attribute::Namespace, name) if is_system_namespace(name.as_str(), &context.settings.config) => {
-            Some(Scope::Test(test.clone()))
-        }
-        _ => None,
-    });
-    let system = Scope::any(system);
-    waives_in_part || system != Scope::Nothing && system.covers(&scope).is_yes()
 }
 
 pub fn invalid_expiry(context: &mut Context) {

@@ -4,6 +4,7 @@ pub(super) mod breadth;
 mod dates;
 pub(super) mod effect;
 pub(super) mod expiry;
+mod need;
 mod notes;
 pub(super) mod reason;
 

@@ -1,10 +1,11 @@
 //! Why an exception exists.
 
+use super::need;
 use super::notes::{Notes, is_exception, is_placeholder};
 use crate::checks::Context;
 use crate::config::ExceptionSettings;
 use crate::model::Document;
-use crate::source::{Severity, Span};
+use crate::source::Span;
 
 const REASON_KEYS: [&str; 6] = ["reason", "justification", "rationale", "description", "ticket", "why"];
 
@@ -31,9 +32,12 @@ pub fn missing_reason(context: &mut Context) {
         None => "this exception gives no reason, so nobody can tell when it is no longer needed",
     };
     let help = format!("add the annotation `{}`", key.unwrap_or("reason"));
-    let finding = context.report(document.name_span(), message).help(help).identified_by("");
+    let (is_advice, power) = (comment.is_some() || need::is_evident(context), need::power_over_node(context));
+    let finding = context.report(document.name_span(), message).help(help).identified_by("").advice_if(is_advice);
     if let Some(comment) = comment {
-        finding.severity(Severity::Advice).related(document.locate(comment), "this may be the reason");
+        finding.related(document.locate(comment), "this may be the reason");
+    } else if let Some(power) = power {
+        finding.related(document.locate(power), "with this a Pod can take over its node");
     }
 }
 
@@ -42,7 +46,10 @@ fn explanation(document: &Document) -> Option<Span> {
     let (file, span) = (&document.file, document.root().span);
     let is_comment = |line: &usize| file.line(*line).trim_start().starts_with('#');
     let (first, last) = (file.line_index(span.start()), file.line_index(span.end()));
-    let above = (0..first).rev().take_while(|line| is_comment(line) || matches!(file.line(*line).trim(), "" | "---"));
+    let is_filler = |line: &usize| is_comment(line) || file.line(*line).trim().is_empty();
+    // What stands above a `---` belongs to the document before, if there is one.
+    let is_first = (0..first).all(|line| is_filler(&line) || file.line(line).trim() == "---");
+    let above = (0..first).rev().take_while(|line| is_first || is_filler(line));
     let below = (last + 1..file.line_count()).take_while(is_comment);
     let lines: Vec<usize> = (above.last().unwrap_or(first)..=below.last().unwrap_or(last)).collect();
     let is_prose = |line: &&usize| {

@@ -195,7 +195,7 @@ pub fn unknown_type(context: &mut Context) {
         (_, "v1alpha1") if header.group == "policies.kyverno.io" => false,
         _ => true,
     };
-    let help = format!("use `{}/{}`", served.group, served.version);
+    let help = format!("use `{}`", served.api_version());
     if is_removed {
         context.report(version.span, format!("{} is not served as `{}`", header.kind, header.version)).help(help);
     } else if header.version != "v1" {

@@ -20,7 +20,7 @@ pub fn candidates(_: &Subject, slot: &Slot) -> Vec<Candidate> {
         let name = if by_plural { &kind.plural } else { &kind.name };
         let subresources = kind.subresources.iter().filter(|it| with_subresources && !it.operations.is_empty());
         let own = (!kind.operations.is_empty()).then(|| name.to_string());
-        let detail = format!("{}/{}", kind.group, kind.version).trim_start_matches('/').to_owned();
+        let detail = kind.api_version();
         let texts = own.into_iter().chain(subresources.map(|subresource| format!("{name}/{}", subresource.name)));
         texts
             .map(|text| Candidate { text, detail: detail.clone(), kind: CompletionItemKind::Class })

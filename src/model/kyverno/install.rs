@@ -1,6 +1,7 @@
 //! What a Kyverno install lets through before any policy is asked.
 
 use super::KindSelector;
+use crate::kube::names::NODES_GROUP;
 use crate::lang::Glob;
 use crate::model::field::Field;
 use crate::model::selector::Selector;
@@ -32,7 +33,7 @@ impl Install {
         let namespaces = DEFAULT_SKIPPED_NAMESPACES.into_iter().chain([namespace]);
         let skipped = (namespaces.map(|name| Scope::equals(Attribute::Namespace, name)))
             .chain(DEFAULT_SKIPPED_KINDS.map(|kind| Scope::equals(Attribute::Kind, kind)))
-            .chain([Scope::has(Bag::Groups, Glob::exact("system:nodes"), Glob::any())]);
+            .chain([Scope::has(Bag::Groups, Glob::exact(NODES_GROUP), Glob::any())]);
         Install { skipped: Scope::any(skipped) }
     }
 
