@@ -5,7 +5,7 @@ use std::process::Command;
 
 use crate::Bench;
 use crate::inputs::{self, POLICY, policy_files, write};
-use crate::timing::{Cost, Goal, LINEAR, admitlint, cost, floor, kyverno};
+use crate::timing::{Cost, Goal, LINEAR, admitlint, cost, costs_in_turn, floor, kyverno};
 
 pub const LIBRARY_POLICY: &str = "pod-security/baseline/disallow-host-namespaces/disallow-host-namespaces.yaml";
 const PARSING: &str = "parsing";
@@ -14,24 +14,34 @@ const KYVERNO_APPLY: &str = "`kyverno apply`";
 
 /// What it costs the Kyverno CLI to load policies: it is given one Pod.
 pub fn kyverno_load(bench: &Bench, policies: &[PathBuf]) -> Cost {
-    cost(kyverno(&["apply"]).args(policies).arg("--resource").arg(inputs::pod(&bench.scratch)))
+    cost(&mut kyverno_on_one_pod(bench, policies))
+}
+
+fn kyverno_on_one_pod(bench: &Bench, policies: &[PathBuf]) -> Command {
+    let mut command = kyverno(&["apply"]);
+    command.args(policies).arg("--resource").arg(inputs::pod(&bench.scratch));
+    command
+}
+
+fn check_beside_kyverno(bench: &Bench, policies: &[PathBuf]) -> [Cost; 2] {
+    costs_in_turn([admitlint(&["check"]).args(policies), &mut kyverno_on_one_pod(bench, policies)])
 }
 
 pub fn check(bench: &mut Bench) {
-    let check = |paths: &[PathBuf]| cost(admitlint(&["check"]).args(paths));
     let empty = floor(&[] as &[&str]);
     bench.table.case("`explain`", cost(&mut admitlint(&["explain"])), &[("an empty process", empty, Goal::None)]);
     let one = [write(bench.scratch.join("alone/policy.yaml"), POLICY)];
-    let peer = kyverno_load(bench, &one);
+    let [own, peer] = check_beside_kyverno(bench, &one);
     let beside = [(KYVERNO_APPLY, peer, Goal::Faster(100.0)), ("an empty process", empty, Goal::None)];
-    bench.table.case("`check`, one file", check(&one), &beside);
+    bench.table.case("`check`, one file", own, &beside);
 
     let files = policy_files(&bench.library);
-    let beside =
-        [(KYVERNO_APPLY, kyverno_load(bench, &files), Goal::Faster(60.0)), (PARSING, floor(&files), Goal::None)];
-    bench.table.case(&format!("`check`, the library's {} policy files", files.len()), check(&files), &beside);
+    let [own, peer] = check_beside_kyverno(bench, &files);
+    let beside = [(KYVERNO_APPLY, peer, Goal::Faster(60.0)), (PARSING, floor(&files), Goal::None)];
+    bench.table.case(&format!("`check`, the library's {} policy files", files.len()), own, &beside);
     let whole = [bench.library.clone()];
-    bench.table.case("`check`, the whole library", check(&whole), &[(PARSING, floor(&whole), Goal::Within(3.0))]);
+    let own = cost(admitlint(&["check"]).args(&whole));
+    bench.table.case("`check`, the whole library", own, &[(PARSING, floor(&whole), Goal::Within(3.0))]);
 }
 
 pub fn monorepo(bench: &mut Bench) {

@@ -45,25 +45,48 @@ pub fn parse(paths: &[String]) {
     });
 }
 
-/// A first run under GNU time warms the caches and gives the peak memory. The time is the median of 3 to 51 more.
+/// The time is the median of 3 to 51 runs.
 pub fn cost(command: &mut Command) -> Cost {
+    let megabytes = warm_up(command);
+    Cost { time: median(times(command, 3, Duration::from_secs(2))), megabytes }
+}
+
+/// Runs two commands in turns, so that a machine whose speed drifts slows both alike.
+pub fn costs_in_turn(mut commands: [&mut Command; 2]) -> [Cost; 2] {
+    let mut runs = commands.each_mut().map(|command| (warm_up(command), Vec::new()));
+    for _ in 0..7 {
+        for (command, (_, all)) in commands.iter_mut().zip(&mut runs) {
+            all.extend(times(command, 1, Duration::from_secs(1)));
+        }
+    }
+    runs.map(|(megabytes, all)| Cost { time: median(all), megabytes })
+}
+
+/// A first run under GNU time warms the caches, and gives the peak memory in megabytes.
+fn warm_up(command: &Command) -> f64 {
     let mut timed = Command::new("time");
     timed.args(["--quiet", "--format=%M"]).arg(command.get_program()).args(command.get_args()).stdout(Stdio::null());
     timed.current_dir(command.get_current_dir().unwrap_or(".".as_ref()));
     let output = timed.output().expect("GNU time is on PATH");
     let errors = String::from_utf8_lossy(&output.stderr);
     assert!(matches!(output.status.code(), Some(0 | 1)), "{command:?} ended with {}: {errors}", output.status);
-    let kilobytes: f64 = errors.lines().last().unwrap().parse().unwrap();
+    errors.lines().last().unwrap().parse::<f64>().unwrap() / 1000.0
+}
 
+fn times(command: &mut Command, fewest: usize, budget: Duration) -> Vec<Duration> {
     command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
     let (began, mut times) = (Instant::now(), Vec::new());
-    while times.len() < 3 || times.len() < 51 && began.elapsed() < Duration::from_secs(2) {
+    while times.len() < fewest || times.len() < 51 && began.elapsed() < budget {
         let start = Instant::now();
         command.status().unwrap();
         times.push(start.elapsed());
     }
+    times
+}
+
+fn median(mut times: Vec<Duration>) -> Duration {
     times.sort();
-    Cost { time: times[times.len() / 2], megabytes: kilobytes / 1000.0 }
+    times[times.len() / 2]
 }
 
 pub struct Table {

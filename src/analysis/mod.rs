@@ -99,12 +99,14 @@ impl Report {
 
     pub fn of(workspaces: &[Workspace], files: &dyn Files) -> Report {
         let mut report = Report::default();
-        let mut reports: Vec<FileReport> = workspaces.iter().flat_map(|workspace| workspace.check(files)).collect();
-        reports.sort_by(|one, other| {
+        let all = workspaces.iter().flat_map(|workspace| workspace.check(files));
+        // These come nearly sorted, which those without a finding would spoil.
+        let (clean, mut faulty): (Vec<FileReport>, Vec<FileReport>) = all.partition(|file| file.findings.is_empty());
+        faulty.sort_by(|one, other| {
             one.findings.first().map(Finding::order).cmp(&other.findings.first().map(Finding::order))
         });
-        report.findings.reserve(reports.iter().map(|file| file.findings.len()).sum());
-        reports.into_iter().for_each(|file| report.add(file));
+        report.findings.reserve(faulty.iter().map(|file| file.findings.len()).sum());
+        clean.into_iter().chain(faulty).for_each(|file| report.add(file));
         report.fail_on = workspaces.iter().map(|it| it.settings.config.fail_on.unwrap_or(Severity::Warning)).min();
         report
     }
@@ -112,11 +114,5 @@ impl Report {
 
 /// Checks files and folders. The paths are absolute and normalized.
 pub fn check(files: &dyn Files, paths: &[PathBuf], options: &Options) -> Result<Report, Error> {
-    let workspaces = load(files, paths, options)?;
-    let report = Report::of(&workspaces, files);
-    if report.files > 100 {
-        // Freeing many trees takes a while, and the caller need not wait for it.
-        rayon::spawn(move || drop(workspaces));
-    }
-    Ok(report)
+    Ok(Report::of(&load(files, paths, options)?, files))
 }

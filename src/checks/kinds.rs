@@ -91,11 +91,9 @@ fn judge(context: &Context, word: &str, groups: &[&str], spelling: fn(&Kind) -> 
             fault(format!("`{word}` is in {group}"), None, true)
         }
         _ => {
-            let is_near = |meant: &&str| {
-                !may_be_custom
-                    || word.len() > 6 && word.len().abs_diff(meant.len()) <= 1 && strsim::osa_distance(word, meant) == 1
-            };
-            let meant = closest(word, candidates().map(spelling)).filter(is_near)?;
+            let may_be_near = |meant: &&str| !may_be_custom || word.len() > 6 && word.len().abs_diff(meant.len()) <= 1;
+            let meant = closest(word, candidates().map(spelling).filter(may_be_near))
+                .filter(|meant| !may_be_custom || strsim::osa_distance(word, meant) == 1)?;
             fault(format!("nothing built in is called `{word}`"), Some(meant), !may_be_custom)
         }
     }
@@ -136,8 +134,7 @@ fn selector_fault(context: &Context, selector: &KindSelector) -> Option<Fault> {
         return None;
     }
     if let Some(fault) = judge(context, name, &[group], |kind| &kind.name) {
-        let elsewhere = Kind::built_in(name)
-            .map(|it| format!("{}/{}/{name}", it.group, it.version).trim_start_matches('/').to_owned());
+        let elsewhere = Kind::built_in(name).map(|it| format!("{}/{name}", it.api_version()));
         let meant = fault
             .meant
             .map(|meant| selector.text.replacen(name, &meant, 1))

@@ -1,3 +1,4 @@
+use std::mem::ManuallyDrop;
 use std::path::PathBuf;
 
 use super::Verdict;
@@ -6,7 +7,7 @@ use super::gate::{self, GateArguments, Since};
 use super::reports::{ReportArguments, store};
 use super::session::{Input, Session};
 use super::streams::{note, print};
-use crate::analysis::{self, Options};
+use crate::analysis::{self, Options, Report};
 use crate::apply::Resource;
 use crate::baseline::Run;
 use crate::checks::Manifests;
@@ -77,7 +78,9 @@ pub fn run(session: &Session, arguments: &CheckArguments) -> Result<Verdict, Fai
         let outcome = fix::fix(&input.files, &paths, &options, most)?;
         (outcome.report, outcome.changes)
     } else {
-        (analysis::check(&input.files, &paths, &options)?, Vec::new())
+        // The process is about to end, and freeing each tree and finding first would only delay that.
+        let workspaces = analysis::load(&input.files, &paths, &options)?.leak();
+        (Report::of(workspaces, &input.files), Vec::new())
     };
     arguments.gate.refuse_empty(&report)?;
     if arguments.diff {
@@ -97,10 +100,7 @@ pub fn run(session: &Session, arguments: &CheckArguments) -> Result<Verdict, Fai
     let judgement = arguments.gate.judge(session, report, since.as_ref(), &mut run)?;
     arguments.reports.print(session, &judgement.report)?;
     arguments.reports.write_files(session, &judgement.report)?;
-    let verdict = judgement.verdict;
-    // The process is about to end, and freeing each finding first would only delay that.
-    std::mem::forget(judgement);
-    Ok(verdict)
+    Ok(ManuallyDrop::new(judgement).verdict)
 }
 
 fn manifests(session: &Session, arguments: &CheckArguments, input: &mut Input) -> Result<Option<Manifests>, Failure> {

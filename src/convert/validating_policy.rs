@@ -40,8 +40,14 @@ impl<'a> Job<'a> {
     pub(super) fn validating_policy(&self, policy: &'a CelPolicy) -> Part {
         let span = self.document.name_span();
         refuel();
-        let draft = Conversion::of(*self, policy).and_then(|conversion| conversion.draft());
+        let draft = Conversion::of(*self, policy).and_then(|conversion| conversion.draft(usize::MAX));
         Part { index: None, span, drafts: draft.map(|draft| vec![draft]).map_err(|decline| decline.at(span)) }
+    }
+
+    /// The translation with the matching of only its first lane, for advice that shows none of that.
+    pub fn outline_policy(&self, policy: &'a CelPolicy) -> Option<Draft> {
+        refuel();
+        Conversion::of(*self, policy).and_then(|conversion| conversion.draft(1)).ok()
     }
 }
 
@@ -72,7 +78,7 @@ impl<'a> Conversion<'a> {
     fn lanes(&self, rule: &ResourceRule, group: &str, resource: &str) -> Vec<(Lane<'a>, Scope)> {
         let (plural, subresource) = split_resource(resource);
         let custom = self.job.project.custom_kinds(plural).into_iter().map(|(_, kind)| kind);
-        let kind = Table::kubernetes().kinds().iter().chain(custom).find(|it| it.group == group && it.plural == plural);
+        let kind = Table::kubernetes().kinds().iter().chain(custom).find(|it| it.plural == plural && it.group == group);
         let scope = rule.scope.or_default(ResourceScope::Any).filter(|scope| *scope != ResourceScope::Any);
         let operations = Operation::ALL
             .into_iter()
@@ -89,13 +95,15 @@ impl<'a> Conversion<'a> {
             is_guessed: false,
         };
         // Of a kind that is not known, the plural tells which it is not.
-        let seen = self.seen.replace(&|test| match test {
-            Test::Is(Attribute::Kind, Glob::Exact(name)) if kind.is_none() && plural != ANY => {
+        let by_plural = |test: &Test| match test {
+            Test::Is(Attribute::Kind, Glob::Exact(name)) => {
                 Some(Scope::when(Kind::guessed(Text::default(), name.clone(), true, &[]).plural == plural))
             }
             _ => None,
-        });
-        let narrowed = operations.map(lane).map(|lane| (lane.narrow(&seen), lane));
+        };
+        let guessed = (kind.is_none() && plural != ANY).then(|| self.seen.replace(&by_plural));
+        let seen = guessed.as_ref().unwrap_or(&self.seen);
+        let narrowed = operations.map(lane).map(|lane| (lane.narrow(seen), lane));
         narrowed.filter(|(scope, _)| *scope != Scope::Nothing).map(|(scope, lane)| (lane, scope)).collect()
     }
 
@@ -171,11 +179,12 @@ impl<'a> Conversion<'a> {
         pods.chain(waivers).collect()
     }
 
-    fn draft(&self) -> Translated<Draft> {
+    fn draft(&self, most_lanes: usize) -> Translated<Draft> {
         let (policy, program, mut draft) = (self.policy, &self.policy.program, Draft::default());
         let is_copied = policy.has_autogen(Some(self.kyverno)).is_yes();
         let (rules, lanes) = self.resources(&policy.controllers().filter(|_| is_copied).collect::<Vec<_>>());
-        let (lanes, scopes): (Vec<Lane>, Vec<Scope>) = lanes.into_iter().unzip();
+        let (lanes, mut scopes): (Vec<Lane>, Vec<Scope>) = lanes.into_iter().unzip();
+        scopes.truncate(most_lanes);
         if lanes.is_empty() {
             return Err(Decline::new("Kyverno's install skips all that it matches, so it has no effect at admission")
                 .at(policy.constraints.node.key_span("resourceRules")));
@@ -220,7 +229,7 @@ impl<'a> Conversion<'a> {
                 false => draft.add_condition(&name_of(condition), test),
             }
         }
-        guards.push(draft.narrow(&lanes, scopes)?);
+        guards.push(draft.narrow(&lanes[..scopes.len()], scopes)?);
         guards.push(self.except(&mut draft, &excuses));
         let variables = written.named(&program.variables)?;
         draft.validations = program.validations.iter().map(|it| written.validation(it)).collect::<Translated<_>>()?;

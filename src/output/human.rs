@@ -7,8 +7,8 @@ use std::ops::Range;
 
 use codespan_reporting::diagnostic::{self, Diagnostic, Label};
 use codespan_reporting::files::{self, Files};
-use codespan_reporting::term::termcolor::Buffer;
-use codespan_reporting::term::{self, Config};
+use codespan_reporting::term::termcolor::{Ansi, NoColor};
+use codespan_reporting::term::{self, Config, WriteStyle};
 
 use super::{Style, printable, redacted, totals};
 use crate::analysis::Report;
@@ -19,6 +19,8 @@ use crate::source::{Finding, Location, Position, Safety, Severity, SourceFile};
 
 /// A longer line, such as a whole file of JSON, is named but not shown.
 const MAX_LINE_BYTES: usize = 600;
+/// Of one rendered finding.
+const USUAL_BYTES: usize = 1000;
 
 /// The files that some diagnostics quote.
 struct Sources<'a> {
@@ -57,8 +59,9 @@ impl<'a> Sources<'a> {
         diagnostic.labels.push(Label::new(label_style, id, location.span.range()).with_message(printable(message)));
     }
 
-    fn emit(&self, buffer: &mut Buffer, diagnostic: &Diagnostic<usize>) -> io::Result<()> {
-        term::emit_to_write_style(buffer, &Config::default(), self, diagnostic).map_err(io::Error::other)
+    fn emit(&self, out: &mut Vec<u8>, diagnostic: &Diagnostic<usize>) -> io::Result<()> {
+        let out: &mut dyn WriteStyle = if self.style.color { &mut Ansi::new(out) } else { &mut NoColor::new(out) };
+        term::emit_to_write_style(out, &Config::default(), self, diagnostic).map_err(io::Error::other)
     }
 
     fn get(&self, id: usize) -> Result<&(&'a SourceFile, String, Cow<'a, str>), files::Error> {
@@ -89,10 +92,6 @@ impl<'s> Files<'s> for Sources<'_> {
     }
 }
 
-fn buffer(style: Style) -> Buffer {
-    if style.color { Buffer::ansi() } else { Buffer::no_color() }
-}
-
 /// Each line gets the bullet, so that none starts with users' text.
 pub(super) fn help_notes(help: Option<&str>) -> impl Iterator<Item = String> {
     let lines = help.into_iter().flat_map(str::lines).enumerate();
@@ -100,8 +99,7 @@ pub(super) fn help_notes(help: Option<&str>) -> impl Iterator<Item = String> {
 }
 
 fn render(findings: &[Finding], style: Style) -> io::Result<Vec<u8>> {
-    let (mut sources, mut buffer) = (Sources::new(style), buffer(style));
-    let mut rendered = Vec::new();
+    let (mut sources, mut rendered) = (Sources::new(style), Vec::with_capacity(findings.len() * USUAL_BYTES));
     for finding in findings {
         let severity = match finding.severity {
             Severity::Error => diagnostic::Severity::Error,
@@ -124,15 +122,13 @@ fn render(findings: &[Finding], style: Style) -> io::Result<Vec<u8>> {
             let flag = if fix.safety == Safety::Safe { "--fix" } else { "--fix --unsafe-fixes" };
             diagnostic.notes.push(format!("fix: {} (`{flag}`)", printable(&fix.title)));
         }
-        buffer.clear();
-        sources.emit(&mut buffer, &diagnostic)?;
-        let text = buffer.as_slice();
+        let start = rendered.len();
+        sources.emit(&mut rendered, &diagnostic)?;
         // The renderer has no severity called advice.
-        match memchr::memmem::find(text, b"help") {
-            Some(at) if finding.severity == Severity::Advice => {
-                rendered.extend([&text[..at], b"advice", &text[at + 4..]].concat())
-            }
-            _ => rendered.extend(text),
+        if finding.severity == Severity::Advice
+            && let Some(at) = rendered[start..].windows(4).position(|word| word == b"help")
+        {
+            rendered.splice(start + at..start + at + 4, *b"advice");
         }
     }
     Ok(rendered)
@@ -145,7 +141,7 @@ pub fn write(out: &mut dyn Write, report: &Report, style: Style) -> io::Result<(
 
 pub fn write_findings(out: &mut dyn Write, findings: &[Finding], style: Style) -> io::Result<()> {
     let by_file: Vec<&[Finding]> =
-        findings.chunk_by(|one, other| one.location.path() == other.location.path()).collect();
+        findings.chunk_by(|one, other| one.location.path().as_os_str() == other.location.path().as_os_str()).collect();
     for rendered in parallel_map(&by_file, |findings| render(findings, style)) {
         out.write_all(&rendered?)?;
     }
@@ -181,14 +177,14 @@ pub fn write_error(
     help: Option<&str>,
     style: Style,
 ) -> io::Result<()> {
-    let (mut sources, mut buffer) = (Sources::new(style), buffer(style));
+    let (mut sources, mut rendered) = (Sources::new(style), Vec::new());
     let mut lines = message.lines();
     let mut diagnostic = Diagnostic::error().with_message(printable(lines.next().unwrap_or_default()));
     if let Some(location) = location {
         sources.add(&mut diagnostic, location, diagnostic::LabelStyle::Primary, "");
     }
     diagnostic.notes.extend(lines.map(|line| printable(line).into_owned()).chain(help_notes(help)));
-    sources.emit(&mut buffer, &diagnostic)?;
-    out.write_all(buffer.as_slice().trim_ascii_end())?;
+    sources.emit(&mut rendered, &diagnostic)?;
+    out.write_all(rendered.trim_ascii_end())?;
     writeln!(out)
 }

@@ -1,6 +1,9 @@
 //! Keeps users' text from acting on a terminal, and their credentials off it.
 
 use std::borrow::Cow;
+use std::sync::LazyLock;
+
+use memchr::memmem::{self, Finder};
 
 fn is_unprintable(character: char) -> bool {
     character.is_control()
@@ -9,7 +12,8 @@ fn is_unprintable(character: char) -> bool {
 
 /// One line of text with control characters escaped, and with no `##[command]` for a CI runner to obey.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    if !text.contains(is_unprintable) && !text.contains("##[") {
+    let is_plain = text.bytes().fold(true, |plain, byte| plain & matches!(byte, b' '..=b'~') & (byte != b'#'));
+    if is_plain || !text.contains(is_unprintable) && !text.contains("##[") {
         return text.into();
     }
     let escaped =
@@ -18,41 +22,43 @@ pub fn printable(text: &str) -> Cow<'_, str> {
 }
 
 /// Keys whose values are credentials wherever they stand.
-const CREDENTIAL_KEYS: [&str; 6] = ["token", "password", "client-key-data", "client-secret", "Authorization", "Bearer"];
+static CREDENTIALS: LazyLock<[Finder; 6]> = LazyLock::new(|| {
+    ["token", "password", "client-key-data", "client-secret", "Authorization", "Bearer"].map(Finder::new)
+});
 /// Keys that hold a Secret's content.
-const SECRET_KEYS: [&str; 3] = ["data", "stringData", "last-applied-configuration"];
+static SECRET_KEYS: LazyLock<[Finder; 3]> =
+    LazyLock::new(|| ["data", "stringData", "last-applied-configuration"].map(Finder::new));
 
 /// A file's text as it may be shown: credentials starred out and control characters replaced, with every offset kept.
 ///
 /// It works on lines, not on a tree, because a file that does not parse is shown too.
 pub fn redacted(text: &str) -> Cow<'_, str> {
     let is_stray = |character: char| is_unprintable(character) && !matches!(character, '\n' | '\r' | '\t');
-    let has_secret = names_secret(text);
     let is_plain = text.bytes().fold(true, |plain, byte| plain & matches!(byte, b' '..=b'~' | b'\n' | b'\r' | b'\t'));
-    let has_value = CREDENTIAL_KEYS.iter().any(|key| text.contains(key) && value_start(text, key).is_some());
-    let has_login =
-        text.contains('@') && text.lines().any(|line| line.contains('@') && !url_credentials(line).is_empty());
+    let has_secret = names_secret(text);
+    let has_value = CREDENTIALS.iter().any(|key| value_start(text, key).is_some());
+    let has_login = text.contains('@')
+        && text.contains("://")
+        && text.lines().any(|line| line.contains('@') && !url_credentials(line).is_empty());
     if !has_secret && !has_value && !has_login && !text.contains("##[") && (is_plain || !text.contains(is_stray)) {
         return text.into();
     }
     let mut shown = String::with_capacity(text.len());
     for document in text.split_inclusive("\n---") {
-        let secret_keys: &[&str] = if has_secret && names_secret(document) { &SECRET_KEYS } else { &[] };
+        let secret_keys = if has_secret && names_secret(document) { &SECRET_KEYS[..] } else { &[] };
         let mut hidden_below = None;
         for line in document.split_inclusive('\n') {
             let indent = line.len() - line.trim_start_matches([' ', '-']).len();
             hidden_below = hidden_below.filter(|&key_indent| indent > key_indent || line.trim().is_empty());
             let hidden = match hidden_below {
                 Some(_) => indent..line.len(),
-                None => {
-                    match CREDENTIAL_KEYS.iter().chain(secret_keys).filter_map(|key| value_start(line, key)).min() {
-                        Some(start) => {
-                            hidden_below = Some(indent);
-                            start..line.len()
-                        }
-                        None => url_credentials(line),
+                None => match CREDENTIALS.iter().chain(secret_keys).filter_map(|key| value_start(line, key)).min() {
+                    Some(start) => {
+                        hidden_below = Some(indent);
+                        start..line.len()
                     }
-                }
+                    None => url_credentials(line),
+                },
             };
             for (at, character) in line.char_indices() {
                 match character {
@@ -71,17 +77,20 @@ pub fn redacted(text: &str) -> Cow<'_, str> {
 }
 
 fn names_secret(text: &str) -> bool {
-    text.match_indices("Secret")
-        .any(|(at, _)| text[..at].trim_end_matches([' ', '"', '\'', ':', '\\']).ends_with("kind"))
+    memmem::find_iter(text.as_bytes(), "Secret")
+        .any(|at| text[..at].trim_end_matches([' ', '"', '\'', ':', '\\']).ends_with("kind"))
 }
 
 /// Where the value of a key starts, if the line has that key. `Bearer` is followed by its value without a colon.
-fn value_start(line: &str, key: &str) -> Option<usize> {
-    line.match_indices(key).find_map(|(at, _)| {
+fn value_start(line: &str, key: &Finder) -> Option<usize> {
+    key.find_iter(line.as_bytes()).find_map(|at| {
         let is_whole = !line[..at].ends_with(|last: char| last.is_ascii_alphanumeric());
-        let rest = line[at + key.len()..].trim_start_matches(['"', '\'', '\\']);
-        let value =
-            if key == "Bearer" { rest.strip_prefix(' ') } else { rest.trim_start_matches(' ').strip_prefix(':') };
+        let rest = line[at + key.needle().len()..].trim_start_matches(['"', '\'', '\\']);
+        let value = if key.needle() == b"Bearer" {
+            rest.strip_prefix(' ')
+        } else {
+            rest.trim_start_matches(' ').strip_prefix(':')
+        };
         value.filter(|_| is_whole).map(|value| line.len() - value.len())
     })
 }

@@ -233,6 +233,7 @@ fn kyverno_reach(document: &Document, policy: &CelPolicy) -> Scope {
 
 fn kyverno_denying(policy: &CelPolicy) -> Scope {
     let failing = match policy.flavor {
+        _ if policy.denies().is_no() => return Scope::Nothing,
         // Signatures are asked only of the images that it names, which need not include any system image.
         Flavor::ImageValidating => {
             let references = policy.spec.get("matchImageReferences");

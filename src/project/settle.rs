@@ -48,7 +48,11 @@ pub struct Answer<T> {
 
 /// Maps in parallel, unless there is too little to be worth starting threads.
 pub fn parallel_map<'a, T: Sync, U: Send>(items: &'a [T], map: impl Fn(&'a T) -> U + Send + Sync) -> Vec<U> {
-    if items.len() < 8 { items.iter().map(map).collect() } else { items.par_iter().map(map).collect() }
+    if items.len() < 8 {
+        return items.iter().map(map).collect();
+    }
+    // Items differ much in cost, and a thread that is done can't take over part of a share that has begun.
+    items.par_iter().with_max_len(items.len().div_ceil(128)).map(map).collect()
 }
 
 /// Asks about each target, loads the files that the answers turned out to depend on, and asks again.
@@ -101,7 +105,7 @@ fn answer<T: Send>(
             Answer { value, demands: view.demands.take() }
         });
         named_files = project.named_files;
-        let demands = fresh.iter().flat_map(|answer| &answer.demands.topics).cloned().collect();
+        let demands = loader.open_demands(fresh.iter().flat_map(|answer| &answer.demands.topics));
         pending.iter().zip(fresh).for_each(|(&index, answer)| answers[index] = Some(answer));
         let added = loader.load(demands);
         let topics = added.iter().fold(Topics::default(), |all, manifest| all.with(manifest.topics));
@@ -126,6 +130,12 @@ struct Loader<'a> {
 impl Loader<'_> {
     /// Past this many names of a topic, searching each file for each of them costs more than parsing the files.
     const MAX_NAMES: usize = 32;
+
+    /// None once every manifest is loaded.
+    fn open_demands<'d>(&self, demands: impl Iterator<Item = &'d Demand>) -> BTreeSet<Demand> {
+        let is_exhausted = matches!(&self.catalog, Catalog::Read(waiting) if waiting.is_empty());
+        if is_exhausted { BTreeSet::new() } else { demands.cloned().collect() }
+    }
 
     /// Gives the manifests that were not loaded before.
     fn load(&mut self, demands: BTreeSet<Demand>) -> &[Arc<Manifest>] {

@@ -74,29 +74,35 @@ impl Scope {
     }
 
     pub fn all(parts: impl IntoIterator<Item = Scope>) -> Scope {
-        let mut kept = Vec::new();
+        let mut whole = Scope::Everything;
         for part in parts {
-            match part {
-                Scope::Everything => {}
-                Scope::Nothing => return Scope::Nothing,
-                Scope::All(inner) => kept.extend(inner),
-                other => kept.push(other),
+            match (&mut whole, part) {
+                (_, Scope::Everything) => {}
+                (_, Scope::Nothing) => return Scope::Nothing,
+                (Scope::Everything, first) => whole = first,
+                (Scope::All(kept), Scope::All(inner)) => kept.extend(inner),
+                (Scope::All(kept), part) => kept.push(part),
+                (_, Scope::All(inner)) => whole = Scope::All(std::iter::once(whole).chain(inner).collect()),
+                (_, second) => whole = Scope::All(vec![whole, second]),
             }
         }
-        if kept.len() > 1 { Scope::All(kept) } else { kept.pop().unwrap_or(Scope::Everything) }
+        whole
     }
 
     pub fn any(parts: impl IntoIterator<Item = Scope>) -> Scope {
-        let mut kept = Vec::new();
+        let mut whole = Scope::Nothing;
         for part in parts {
-            match part {
-                Scope::Nothing => {}
-                Scope::Everything => return Scope::Everything,
-                Scope::Any(inner) => kept.extend(inner),
-                other => kept.push(other),
+            match (&mut whole, part) {
+                (_, Scope::Nothing) => {}
+                (_, Scope::Everything) => return Scope::Everything,
+                (Scope::Nothing, first) => whole = first,
+                (Scope::Any(kept), Scope::Any(inner)) => kept.extend(inner),
+                (Scope::Any(kept), part) => kept.push(part),
+                (_, Scope::Any(inner)) => whole = Scope::Any(std::iter::once(whole).chain(inner).collect()),
+                (_, second) => whole = Scope::Any(vec![whole, second]),
             }
         }
-        if kept.len() > 1 { Scope::Any(kept) } else { kept.pop().unwrap_or(Scope::Nothing) }
+        whole
     }
 
     pub fn intersect(self, other: Scope) -> Scope {

@@ -83,8 +83,12 @@ impl Request {
     }
 
     pub fn with(mut self, attribute: Attribute, value: &str) -> Request {
-        self.attributes[attribute as usize] = value.into();
+        self.set(attribute, value.into());
         self
+    }
+
+    pub(super) fn set(&mut self, attribute: Attribute, value: Text) {
+        self.attributes[attribute as usize] = value;
     }
 
     pub fn with_entries(mut self, bag: Bag, entries: Option<Entries>) -> Request {

@@ -110,15 +110,18 @@ fn request_passing(tests: &[Goal<Test>]) -> Result<Request, Failure> {
     for (attribute, preferred) in
         [(Attribute::Version, "v1"), (Attribute::Subresource, ""), (Attribute::User, USUAL_USER)]
     {
-        request = request.with(attribute, &strings::solve(&constraints(tests, attribute), &[preferred])?);
+        request.set(attribute, strings::solve(&constraints(tests, attribute), &[preferred])?);
     }
     for bag in Bag::ALL {
-        request = request.with_entries(bag, Some(entries_passing(tests, bag)?));
+        let entries = entries_passing(tests, bag)?;
+        if !entries.is_empty() {
+            request = request.with_entries(bag, Some(entries));
+        }
     }
     let mut failure = Failure::Impossible;
     for placement in [Placement::Namespaced, Placement::Cluster, Placement::Namespace] {
-        match placed(tests, placement, request.clone()).and_then(|request| typed(tests, placement, request)) {
-            Ok(request) => return Ok(request),
+        match place(tests, placement, &mut request).and_then(|()| give_kind(tests, placement, &mut request)) {
+            Ok(()) => return Ok(request),
             Err(Failure::GaveUp) => failure = Failure::GaveUp,
             Err(Failure::Impossible) => {}
         }
@@ -145,7 +148,7 @@ impl Placement {
     }
 }
 
-fn placed(tests: &[Goal<Test>], placement: Placement, mut request: Request) -> Result<Request, Failure> {
+fn place(tests: &[Goal<Test>], placement: Placement, request: &mut Request) -> Result<(), Failure> {
     request.namespaced = placement == Placement::Namespaced;
     if tests.contains(&(&Test::Namespaced, !request.namespaced)) {
         return Err(Failure::Impossible);
@@ -159,11 +162,13 @@ fn placed(tests: &[Goal<Test>], placement: Placement, mut request: Request) -> R
     let namespace = strings::solve(&namespaces, &["default"])?;
     let name =
         if placement == Placement::Namespace { namespace.clone() } else { strings::solve(&names, &["example"])? };
-    Ok(request.with(Attribute::Namespace, &namespace).with(Attribute::Name, &name))
+    request.set(Attribute::Namespace, namespace);
+    request.set(Attribute::Name, name);
+    Ok(())
 }
 
 /// Gives the request a built-in kind if one fits, and else a custom one in a group of its own.
-fn typed(tests: &[Goal<Test>], placement: Placement, request: Request) -> Result<Request, Failure> {
+fn give_kind(tests: &[Goal<Test>], placement: Placement, request: &mut Request) -> Result<(), Failure> {
     let [mut groups, names, plurals] =
         [Attribute::Group, Attribute::Kind, Attribute::Resource].map(|it| constraints(tests, it));
     let built_in = Table::kubernetes().kinds();
@@ -173,7 +178,11 @@ fn typed(tests: &[Goal<Test>], placement: Placement, request: Request) -> Result
             && strings::satisfies(&plurals, &kind.plural)
             && strings::satisfies(&groups, &kind.group)
     };
-    let [group, name, plural] = match Kind::built_in("Pod").into_iter().chain(built_in).find(fits) {
+    let found = match names.iter().find(|(glob, wanted)| *wanted && matches!(glob, Glob::Exact(_))) {
+        Some((name, _)) => Table::kubernetes().named(name.as_str()).find(fits),
+        None => Kind::built_in("Pod").into_iter().chain(built_in).find(fits),
+    };
+    let [group, name, plural] = match found {
         Some(kind) => [kind.group.clone(), kind.name.clone(), kind.plural.clone()],
         None if placement == Placement::Namespace => return Err(Failure::Impossible),
         None => {
@@ -193,7 +202,10 @@ fn typed(tests: &[Goal<Test>], placement: Placement, request: Request) -> Result
             [group, name, plural]
         }
     };
-    Ok(request.with(Attribute::Group, &group).with(Attribute::Kind, &name).with(Attribute::Resource, &plural))
+    request.set(Attribute::Group, group);
+    request.set(Attribute::Kind, name);
+    request.set(Attribute::Resource, plural);
+    Ok(())
 }
 
 fn entries_passing(tests: &[Goal<Test>], of: Bag) -> Result<Entries, Failure> {

@@ -76,7 +76,7 @@ pub fn is_named_by(file: &Path, paths: &[PathBuf]) -> bool {
 
 /// Resolves `.` and `..` without asking the file system.
 pub fn normalize(path: &Path) -> PathBuf {
-    let mut normal = PathBuf::new();
+    let mut normal = PathBuf::with_capacity(path.as_os_str().len());
     for component in path.components() {
         match component {
             Component::CurDir => {}
@@ -89,7 +89,8 @@ pub fn normalize(path: &Path) -> PathBuf {
 
 /// A path as reports spell it: relative to `base` where it lies below it, with forward slashes.
 pub fn slash_path(path: &Path, base: &Path) -> String {
-    path.strip_prefix(base).unwrap_or(path).to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/")
+    let relative = path.strip_prefix(base).unwrap_or(path).to_string_lossy();
+    if cfg!(windows) { relative.replace('\\', "/") } else { relative.into_owned() }
 }
 
 /// Files held in memory, over an optional layer of other files that they hide.

@@ -44,6 +44,8 @@ pub struct Builder<'a> {
     pub has_strict_booleans: bool,
     frames: Vec<Frame>,
     children: Vec<Node>,
+    /// Room for the entries of the map that is being closed.
+    entries: Vec<Entry>,
     anchors: HashMap<usize, Built>,
     alias_nodes: usize,
     splices_passed: usize,
@@ -61,6 +63,7 @@ impl<'a> Builder<'a> {
             has_strict_booleans: false,
             frames: Vec::new(),
             children: Vec::new(),
+            entries: Vec::new(),
             anchors: HashMap::new(),
             alias_nodes: 0,
             splices_passed: 0,
@@ -262,7 +265,8 @@ impl<'a> Builder<'a> {
         let mut open = frame.open;
         let mut children = self.children.drain(frame.first_child..);
         let value = if frame.is_map {
-            let mut entries = Vec::with_capacity(children.len() / 2);
+            let entries = &mut self.entries;
+            entries.clear();
             while let (Some(key), Some(mut value)) = (children.next(), children.next()) {
                 value.conditional = mask.is_conditional(key.span.start(), whole);
                 match key_text(key)? {
@@ -270,7 +274,10 @@ impl<'a> Builder<'a> {
                     None => open = true,
                 }
             }
-            Value::Map(merged(entries, &mut open)?.into())
+            if entries.iter().any(|entry| entry.key.value == "<<") {
+                *entries = merged(std::mem::take(entries), &mut open)?;
+            }
+            Value::Map(entries.drain(..).collect())
         } else {
             // Entries that follow the end of a branch go to whichever item was printed last.
             let is_continued = children.as_slice().iter().any(|item| mask.is_conditional(item.span.start(), item.span));
@@ -314,9 +321,6 @@ fn key_text(key: Node) -> Result<Option<Spanned<Text>>, Problem> {
 
 /// Expands `<<` keys. Kubernetes merges in reading order, so a merge replaces the keys written above it.
 fn merged(entries: Vec<Entry>, open: &mut bool) -> Result<Vec<Entry>, Problem> {
-    if !entries.iter().any(|entry| entry.key.value == "<<") {
-        return Ok(entries);
-    }
     let mut expanded = Vec::new();
     for entry in entries {
         if entry.key.value != "<<" {

@@ -111,14 +111,21 @@ impl Node {
     }
 
     /// Whether `test` holds for this node or any below it.
-    pub fn any(&self, test: &mut impl FnMut(&Node) -> bool) -> bool {
-        test(self) || self.children().any(|child| child.any(test))
+    pub fn any<'a>(&'a self, test: &mut impl FnMut(&'a Node) -> bool) -> bool {
+        test(self)
+            || match &self.value {
+                Value::List(items) => items.iter().any(|item| item.any(test)),
+                Value::Map(entries) => entries.iter().any(|entry| entry.value.any(test)),
+                _ => false,
+            }
     }
 
     /// Calls `visit` for this node and each below it.
     pub fn walk<'a>(&'a self, visit: &mut impl FnMut(&'a Node)) {
-        visit(self);
-        self.children().for_each(|child| child.walk(visit));
+        self.any(&mut |node| {
+            visit(node);
+            false
+        });
     }
 
     pub fn as_str(&self) -> Option<&str> {

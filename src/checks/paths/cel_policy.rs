@@ -167,15 +167,21 @@ fn mentions<'e>(mut expressions: impl Iterator<Item = &'e Expression>, test: imp
 }
 
 /// Whether the expressions choose between the paths of several kinds themselves.
-fn serves_many_kinds<'e>(expressions: impl Iterator<Item = &'e Expression> + Clone) -> bool {
-    let reads = |wanted: fn(&[&str]) -> bool| {
-        mentions(expressions.clone(), |part| part.path().is_some_and(|path| wanted(&path)))
-    };
-    reads(|path| matches!(path, ["object" | "request", "kind"] | ["request", "resource"]))
-        || reads(|path| matches!(path, ["object", "spec", "template" | "jobTemplate"]))
-            && reads(
-                |path| matches!(path, ["object", "spec", field] if !matches!(*field, "template" | "jobTemplate" | "replicas" | "selector")),
-            )
+fn serves_many_kinds<'e>(expressions: impl Iterator<Item = &'e Expression>) -> bool {
+    let (mut reads_kind, mut reads_template, mut reads_pod) = (false, false, false);
+    for expression in expressions {
+        let Some(tree) = expression.tree() else {
+            reads_kind |= expression.node.is_unknown();
+            continue;
+        };
+        tree.walk(&mut |part| match part.path().as_deref() {
+            Some(["object" | "request", "kind"] | ["request", "resource"]) => reads_kind = true,
+            Some(["object", "spec", "template" | "jobTemplate"]) => reads_template = true,
+            Some(["object", "spec", field]) => reads_pod |= !matches!(*field, "replicas" | "selector"),
+            _ => {}
+        });
+    }
+    reads_kind || reads_template && reads_pod
 }
 
 /// Reports reads of a variable that is null for some of the matched requests.

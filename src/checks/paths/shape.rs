@@ -4,6 +4,8 @@ use std::collections::VecDeque;
 use std::fmt;
 use std::rc::Rc;
 
+use smallvec::SmallVec;
+
 use crate::kube::{Field, Schema, Type};
 use crate::source::Text;
 use crate::yaml::{Node, Value};
@@ -55,7 +57,7 @@ impl<'a> Shape<'a> {
 
     fn from_parts(parts: impl IntoIterator<Item = Part<'a>>) -> Shape<'a> {
         const MAX_PARTS: usize = 32;
-        let mut kept: Vec<Part> = Vec::new();
+        let mut kept: SmallVec<[Part; 8]> = SmallVec::new();
         for part in parts {
             match &part {
                 Part::Typed(schema) if matches!(schema.kind(), Type::Any) => return Shape::default(),
@@ -64,7 +66,7 @@ impl<'a> Shape<'a> {
                 _ => kept.push(part),
             }
         }
-        Shape((!kept.is_empty()).then(|| kept.into()))
+        Shape((!kept.is_empty()).then(|| kept.into_iter().collect()))
     }
 
     pub fn of_class(class: Class) -> Shape<'a> {
@@ -89,7 +91,7 @@ impl<'a> Shape<'a> {
 
     /// Any one of some values.
     pub fn either(shapes: impl IntoIterator<Item = Shape<'a>>) -> Shape<'a> {
-        let all: Option<Vec<_>> = shapes.into_iter().map(|shape| shape.0).collect();
+        let all: Option<SmallVec<[_; 8]>> = shapes.into_iter().map(|shape| shape.0).collect();
         Shape::from_parts(all.iter().flatten().flat_map(|parts| parts.iter().cloned()))
     }
 
@@ -167,7 +169,7 @@ impl<'a> Shape<'a> {
             may_be_absent &= is_optional;
             Some(shape)
         };
-        let mut found: Vec<Shape> = self.parts().iter().filter_map(in_part).collect();
+        let mut found: SmallVec<[Shape; 8]> = self.parts().iter().filter_map(in_part).collect();
         match found.len() {
             0 => Lookup::Missing,
             1 => Lookup::Found { shape: found.swap_remove(0), may_be_absent },

@@ -5,6 +5,7 @@ use crate::convert::cel::{Checker, print};
 use crate::convert::{Dialect, Draft, Job};
 use crate::lang::cel::{Expr, ExprKind};
 use crate::model::Object;
+use crate::model::cel_policy::Flavor;
 use crate::model::expression::Expression;
 use crate::model::kyverno::{Check, Rule};
 
@@ -27,11 +28,13 @@ pub fn replaceable_by_vap(context: &mut Context) {
             policy.rules.iter().filter_map(of_rule).collect()
         }
         Object::CelPolicy(policy)
-            if policy.spec.at("autogen.validatingAdmissionPolicy").is_absent() && !policy.flavor.is_native() =>
+            if policy.flavor == Flavor::Validating
+                && policy.spec.at("autogen.validatingAdmissionPolicy").is_absent()
+                && is_portable(&context.expressions()) =>
         {
-            let parts = if is_portable(&context.expressions()) { job.parts() } else { Vec::new() };
-            let drafts = parts.into_iter().filter_map(|part| part.drafts.ok()?.pop());
-            drafts.map(|draft| (policy.spec.key_span("validations"), "policy", draft)).collect()
+            Vec::from_iter(
+                job.outline_policy(policy).map(|draft| (policy.spec.key_span("validations"), "policy", draft)),
+            )
         }
         _ => Vec::new(),
     };

@@ -142,7 +142,7 @@ fn requester_variables(context: &mut Context, rule: &Node) {
     rule.walk(&mut |node| {
         let text = node.as_str().unwrap_or_default();
         let reads = |span: Span| {
-            REQUESTER.iter().any(|name| {
+            REQUESTER.iter().filter(|name| text[span.range()].contains(*name)).any(|name| {
                 text[span.range()].match_indices(name).any(|(at, _)| !text[..span.start() + at].ends_with('.'))
             })
         };

@@ -15,8 +15,11 @@ pub fn duplicate_key(context: &mut Context) {
                 .iter()
                 .enumerate()
                 .any(|(index, entry)| entries[..index].iter().any(|it| it.key.value == entry.key.value));
+        if !has_repeat {
+            return;
+        }
         let mut seen = HashMap::new();
-        for entry in entries.iter().filter(|entry| has_repeat && !entry.value.conditional) {
+        for entry in entries.iter().filter(|entry| !entry.value.conditional) {
             // What a template prints between two keys may start another item of a list.
             let is_parted = |first: &Span| node.open && document.file.slice(first.to(entry.key.span)).contains("{{");
             if let Some(first) = seen.insert(entry.key.as_str(), entry.key.span).filter(|first| !is_parted(first)) {

@@ -1,12 +1,14 @@
 //! Builds nodes, and works out what can be known of them at once.
 
-use super::{Cel, Loop, Op, logic};
+use smallvec::{SmallVec, smallvec};
+
+use super::{Cel, Loop, Op, Parts, logic};
 use crate::kube::Quantity;
 use crate::lang::{Order, regex};
 
 impl Cel {
     pub fn new(op: Op, parts: impl IntoIterator<Item = Cel>) -> Cel {
-        let parts: Vec<Cel> = parts.into_iter().collect();
+        let parts: Parts = parts.into_iter().collect();
         folded(&op, &parts).unwrap_or_else(|| Cel::raw(op, parts))
     }
 }
@@ -16,7 +18,7 @@ fn folded(op: &Op, parts: &[Cel]) -> Option<Cel> {
         (Op::And | Op::Or, _) => logic::junction(*op == Op::And, parts),
         (Op::Not, [inner]) => !inner,
         (Op::Present, [path]) => match path.prefixes().find(|it| it.is_optional_step()) {
-            Some(optional) => Cel::raw(Op::Present, vec![optional.clone()]),
+            Some(optional) => Cel::raw(Op::Present, smallvec![optional.clone()]),
             None => true.into(),
         },
         (Op::OrValue, [path, _]) if !path.prefixes().any(Cel::is_optional_step) => path.clone(),
@@ -78,7 +80,7 @@ fn positive(count: &Cel) -> Option<Cel> {
 }
 
 fn sum(parts: &[Cel]) -> Cel {
-    let mut kept: Vec<Cel> = Vec::new();
+    let mut kept = Parts::new();
     for part in
         parts.iter().flat_map(|part| if *part.op() == Op::Add { part.parts() } else { std::slice::from_ref(part) })
     {
@@ -101,7 +103,7 @@ fn called(name: &str, parts: &[Cel]) -> Option<Cel> {
     let amount = |cel: &Cel| {
         if let (Op::Call("quantity"), [text]) = cel.view() { Quantity::parse(text.as_str()?) } else { None }
     };
-    let ops: Vec<&Op> = parts.iter().map(Cel::op).collect();
+    let ops: SmallVec<[&Op; 4]> = parts.iter().map(Cel::op).collect();
     Some(match (name, &ops[..]) {
         ("startsWith", [Op::Str(text), Op::Str(start)]) => text.starts_with(start.as_str()).into(),
         ("endsWith", [Op::Str(text), Op::Str(end)]) => text.ends_with(end.as_str()).into(),
@@ -134,6 +136,6 @@ pub(super) fn looped(kind: Loop, number: u32, range: &Cel, body: Cel) -> Cel {
         Loop::Filter | Loop::Map if is_empty || kind == Loop::Filter && body.is(false) => Cel::leaf(Op::List),
         Loop::Filter if is_list && body.is(true) => range.clone(),
         Loop::Map if is_list && *body.op() == Op::Bound(number) => range.clone(),
-        _ => Cel::raw(Op::Loop(kind, number), vec![range.clone(), body]),
+        _ => Cel::raw(Op::Loop(kind, number), smallvec![range.clone(), body]),
     }
 }

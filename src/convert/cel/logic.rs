@@ -6,7 +6,9 @@
 use std::cell::Cell;
 use std::ops::Not;
 
-use super::{Cel, Loop, Op};
+use smallvec::{SmallVec, smallvec};
+
+use super::{Cel, Loop, Op, Parts};
 
 thread_local!(static FUEL: Cell<usize> = const { Cell::new(usize::MAX) });
 
@@ -30,13 +32,13 @@ impl Not for &Cel {
             (Op::And, _) => Cel::raw(Op::Or, negated()),
             (Op::Or, _) => Cel::raw(Op::And, negated()),
             (Op::Loop(Loop::All, number), [range, body]) => {
-                Cel::raw(Op::Loop(Loop::Exists, *number), vec![range.clone(), !body])
+                Cel::raw(Op::Loop(Loop::Exists, *number), smallvec![range.clone(), !body])
             }
             (Op::Loop(Loop::Exists, number), [range, body]) => {
-                Cel::raw(Op::Loop(Loop::All, *number), vec![range.clone(), !body])
+                Cel::raw(Op::Loop(Loop::All, *number), smallvec![range.clone(), !body])
             }
-            (Op::Ordered(order), parts) => Cel::raw(Op::Ordered(order.negated()), parts.to_vec()),
-            _ => Cel::raw(Op::Not, vec![self.clone()]),
+            (Op::Ordered(order), parts) => Cel::raw(Op::Ordered(order.negated()), parts.into()),
+            _ => Cel::raw(Op::Not, smallvec![self.clone()]),
         }
     }
 }
@@ -125,18 +127,19 @@ pub(super) fn junction(neutral: bool, given: &[Cel]) -> Cel {
         _ => {}
     }
     let op = if neutral { Op::And } else { Op::Or };
-    let mut parts: Vec<Cel> =
+    let mut parts: Parts =
         given.iter().flat_map(|part| part.operands(&op)).filter(|it| !it.is(neutral)).cloned().collect();
     // What a sibling says wherever an operand matters.
     let as_fact = |part: &Cel| if neutral { part.clone() } else { !part };
     if parts.len() > 1 && !parts.iter().any(|part| part.is(!neutral)) {
-        let mut facts: Vec<Cel> = parts.iter().map(as_fact).collect();
+        let mut facts: SmallVec<[Cel; 4]> = parts.iter().map(as_fact).collect();
         let mut has_changed = false;
         for index in (0..parts.len()).rev() {
-            facts[index] = true.into();
+            let own = std::mem::replace(&mut facts[index], true.into());
             let simpler = parts[index].assuming(&facts);
-            has_changed |= simpler != parts[index] && !simpler.is(neutral);
-            (facts[index], parts[index]) = (as_fact(&simpler), simpler);
+            let is_same = simpler == parts[index];
+            has_changed |= !is_same && !simpler.is(neutral);
+            (facts[index], parts[index]) = (if is_same { own } else { as_fact(&simpler) }, simpler);
         }
         parts.retain(|part| !part.is(neutral));
         if has_changed {

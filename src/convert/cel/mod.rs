@@ -11,6 +11,7 @@ use std::rc::Rc;
 
 pub use logic::refuel;
 pub use print::{Checker, print};
+use smallvec::SmallVec;
 pub use tidy::tidy;
 pub use variables::{camel_case, hoist};
 
@@ -33,8 +34,11 @@ struct Tree {
     /// A bit for each variable, name and string in it. A tree holds no part that has a bit which it lacks.
     leaves: u64,
     op: Op,
-    parts: Vec<Cel>,
+    parts: Parts,
 }
+
+/// Most nodes have two parts at most.
+type Parts = SmallVec<[Cel; 2]>;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Op {
@@ -140,7 +144,7 @@ const FIRST_FREE: u32 = 1 << 16;
 
 impl Cel {
     /// Exactly this node, without folding.
-    fn raw(op: Op, parts: Vec<Cel>) -> Cel {
+    fn raw(op: Op, parts: Parts) -> Cel {
         let size = parts.iter().fold(1usize, |size, part| size.saturating_add(part.size()));
         let of_text = |text: &str| 1 << (text.bytes().take(4).fold(text.len(), |sum, it| sum + usize::from(it)) % 48);
         let leaves = match &op {
@@ -154,7 +158,7 @@ impl Cel {
     }
 
     pub fn leaf(op: Op) -> Cel {
-        Cel::raw(op, Vec::new())
+        Cel::raw(op, Parts::new())
     }
 
     pub fn global(name: &'static str) -> Cel {
@@ -323,11 +327,14 @@ impl Cel {
     }
 
     fn renamed(&self, old: &Cel, new: &Cel) -> Cel {
-        match self.parts() {
-            [] if self == old => new.clone(),
-            _ if !self.contains(old) => self.clone(),
-            parts => Cel::raw(self.op().clone(), parts.iter().map(|part| part.renamed(old, new)).collect()),
+        if self == old {
+            return new.clone();
+        } else if !self.may_contain(old) {
+            return self.clone();
         }
+        let parts: Parts = self.parts().iter().map(|part| part.renamed(old, new)).collect();
+        let is_same = parts.iter().zip(self.parts()).all(|(new, old)| Rc::ptr_eq(&new.0, &old.0));
+        if is_same { self.clone() } else { Cel::raw(self.op().clone(), parts) }
     }
 
     /// The node with each part changed, and folded again if one did change.
@@ -352,6 +359,10 @@ impl Cel {
     }
 
     pub fn substitute(&self, old: &Cel, new: &Cel) -> Cel {
+        // A new name for an old one leaves nothing to fold.
+        if matches!((old.op(), new.op()), (Op::Global(_), Op::Global(_))) && !self.contains(new) {
+            return self.renamed(old, new);
+        }
         self.replace(&|part| if part == old { Some(new.clone()) } else { (!part.contains(old)).then(|| part.clone()) })
     }
 

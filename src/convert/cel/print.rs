@@ -208,10 +208,10 @@ impl Printer {
         for link in fields.iter().rev() {
             let (Op::Field(step), [_, key]) = link.view() else { continue };
             let mark = if is_optional && step.is_optional { "?" } else { "" };
-            text += &match key.as_str().filter(|name| is_selector(name)) {
-                Some(name) => format!(".{mark}{name}"),
-                None => format!("[{mark}{}]", self.operand(key, Binding::Choice, None)),
-            };
+            match key.as_str().filter(|name| is_selector(name)) {
+                Some(name) => text.extend([".", mark, name]),
+                None => text.extend(["[", mark, &self.operand(key, Binding::Choice, None), "]"]),
+            }
         }
         text
     }

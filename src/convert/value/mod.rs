@@ -164,7 +164,7 @@ impl<'a> Cases<'a> {
     }
 
     pub fn then(&self, mut next: impl FnMut(&Value<'a>) -> Translated<Cases<'a>>) -> Translated<Cases<'a>> {
-        let mut cases = Cases(Vec::new());
+        let mut cases = Cases(Vec::with_capacity(self.0.len() + 1));
         for (condition, value) in &self.0 {
             cases.add(
                 &bounded(condition.clone())?,

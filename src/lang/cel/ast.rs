@@ -174,9 +174,12 @@ impl Expr {
     pub fn any<'a>(&'a self, test: &mut impl FnMut(&'a Expr) -> bool) -> bool {
         match &self.kind {
             _ if test(self) => true,
-            // Most of a tree is chains of fields, which need no iterator.
+            // Most of a tree is chains of fields and calls, which need no general iterator.
             ExprKind::Literal(_) | ExprKind::Ident(_) => false,
             ExprKind::Select { operand, .. } => operand.any(test),
+            ExprKind::Call { target, arguments, .. } => {
+                target.as_ref().is_some_and(|it| it.any(test)) || arguments.iter().any(|it| it.any(test))
+            }
             _ => self.children().any(|child| child.any(test)),
         }
     }
@@ -184,10 +187,13 @@ impl Expr {
 
 /// CEL source for exactly this string.
 pub fn string_literal(text: &str) -> String {
-    let escaped = text.chars().map(|character| match character {
-        '\'' | '\\' => format!("\\{character}"),
-        _ if character.is_control() => format!("\\u{:04x}", u32::from(character)),
-        _ => character.to_string(),
-    });
-    format!("'{}'", escaped.collect::<String>())
+    let mut literal = String::with_capacity(text.len() + 2) + "'";
+    for character in text.chars() {
+        match character {
+            '\'' | '\\' => literal.extend(['\\', character]),
+            _ if character.is_control() => literal += &format!("\\u{:04x}", u32::from(character)),
+            _ => literal.push(character),
+        }
+    }
+    literal + "'"
 }

@@ -14,8 +14,9 @@ pub enum Token {
     End,
 }
 
+/// The commonest come first, and each before those that it starts with.
 const SYMBOLS: [&str; 24] = [
-    "==", "!=", "<=", ">=", "&&", "||", "<", ">", "(", ")", "[", "]", "{", "}", ".", ",", "-", "!", "?", ":", "+", "*",
+    ".", "(", ")", ",", "?", "[", "]", "==", "!=", "<=", ">=", "&&", "||", "<", ">", "{", "}", "-", "!", ":", "+", "*",
     "/", "%",
 ];
 
@@ -24,7 +25,7 @@ pub fn tokens(text: &str) -> Result<Vec<Spanned<Token>>, SyntaxError> {
     let mut tokens = Vec::with_capacity(text.len() / 3);
     let mut rest = text;
     loop {
-        rest = rest.trim_start_matches([' ', '\t', '\r', '\n', '\x0c']);
+        rest = rest.trim_ascii_start();
         if rest.starts_with("//") {
             rest = &rest[rest.find('\n').unwrap_or(rest.len())..];
             continue;
@@ -51,9 +52,9 @@ fn run_length(text: &str, belongs: impl Fn(u8) -> bool) -> usize {
 
 fn token(text: &str) -> Lexed {
     let word = &text[..run_length(text, |byte| byte.is_ascii_alphanumeric() || byte == b'_')];
-    let is_prefix = word.len() <= 2 && matches!(&*word.to_ascii_lowercase(), "" | "r" | "b" | "br");
+    let is_prefix = || ["", "r", "b", "br"].iter().any(|prefix| word.eq_ignore_ascii_case(prefix));
     match text.as_bytes() {
-        _ if is_prefix && text[word.len()..].starts_with(['\'', '"']) => string(text, word.len()),
+        bytes if matches!(bytes.get(word.len()), Some(b'\'' | b'"')) && is_prefix() => string(text, word.len()),
         [b'0'..=b'9', ..] | [b'.', b'0'..=b'9', ..] => number(text),
         [b'`', ..] => match text[1..].split_once('`') {
             Some((name, _)) => Ok((Token::Name { text: name.into(), quoted: true }, name.len() + 2)),
@@ -113,6 +114,10 @@ fn string(text: &str, prefix_length: usize) -> Lexed {
     let quote = ["'''", "\"\"\"", "'", "\""].into_iter().find(|quote| quoted.starts_with(quote)).unwrap_or("'");
     let mut rest = &quoted[quote.len()..];
     let (mut value, mut bytes, is_bytes) = (Text::default(), Vec::new(), prefix.contains(['b', 'B']));
+    if !is_bytes {
+        let plain = run_length(rest, |byte| !matches!(byte, b'\'' | b'"' | b'\\' | b'\n' | b'\r'));
+        (value, rest) = (rest[..plain].into(), &rest[plain..]);
+    }
     while !rest.starts_with(quote) {
         let read = text.len() - rest.len();
         let (character, length) = match rest.chars().next() {

@@ -73,7 +73,7 @@ impl Parser<'_> {
     }
 
     fn is_at(&self, symbol: &str) -> bool {
-        matches!(self.peek().value, Token::Symbol(found) if found == symbol)
+        matches!(self.peek().value, Token::Symbol(found) if found.bytes().eq(symbol.bytes()))
     }
 
     fn eat(&mut self, symbol: &str) -> bool {

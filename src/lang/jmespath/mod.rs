@@ -42,7 +42,9 @@ pub fn sole_variable(text: &str) -> Option<&str> {
 /// The expressions between `{{` and `}}` in a string. Of nested ones, only the innermost are complete.
 pub fn variables(text: &str) -> Vec<Span> {
     let (bytes, mut found, mut from) = (text.as_bytes(), Vec::new(), 0);
-    while let Some(open) = text[from..].find("{{").map(|at| from + at) {
+    while let Some(open) =
+        memchr::memchr_iter(b'{', &bytes[from..]).map(|at| from + at).find(|at| bytes.get(at + 1) == Some(&b'{'))
+    {
         let start = open + 2 + usize::from(bytes.get(open + 2) == Some(&b'-'));
         // An expression may hold one level of braces, as a multi-select does.
         let (mut at, mut in_braces) = (start, false);

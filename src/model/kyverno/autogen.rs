@@ -150,13 +150,11 @@ impl Rule {
         let (root, template) = (if is_cel { "" } else { "request." }, keys.join("."));
         let paths =
             ["spec", "metadata"].into_iter().flat_map(|part| ["object", "oldObject"].map(|object| (object, part)));
-        let moves: Vec<(String, String)> = paths
-            .map(|(object, part)| (format!("{root}{object}.{part}"), format!("{root}{object}.{template}.{part}")))
-            .collect();
-        let node = self.node.map_texts(&|text| {
-            text.contains("bject.")
-                .then(|| moves.iter().fold(text.to_owned(), |text, (from, to)| text.replace(from, to)))
-        });
+        let moved = |text: String, (object, part): (&str, &str)| match [root, object, ".", part].concat() {
+            from if text.contains(&from) => text.replace(&from, &[root, object, ".", &template, ".", part].concat()),
+            _ => text,
+        };
+        let node = self.node.map_texts(&|text| text.contains("bject.").then(|| paths.clone().fold(text.into(), moved)));
         let nested = |pattern: &Node| Node::NULL.with_at(keys, pattern.clone());
         let node = match self.validate().map(|validate| &validate.check) {
             Some(Check::Pattern(_)) => node.with_at(&["validate", "pattern"], nested(node.at("validate.pattern"))),

@@ -112,7 +112,8 @@ impl Condition {
 
     fn test(&self) -> Option<Scope> {
         let operator = self.operator.known()?.value;
-        let ast = jmespath::parse(jmespath::sole_variable(self.key.as_str()?)?).ok()?;
+        let expression = jmespath::sole_variable(self.key.as_str()?).filter(|it| it.contains("request"))?;
+        let ast = jmespath::parse(expression).ok()?;
         let (read, default) = jmespath::without_default(&ast);
         let subject = Subject::of(&jmespath::field_path(read).filter(|path| path[0] == "request")?)?;
         let values = match operator {

@@ -245,9 +245,10 @@ impl Rule {
     /// Where, and for whom, a failure of this rule denies a request that it applies to.
     pub fn denying(&self, policy: &Enforcement) -> Scope {
         match &self.body {
-            Body::Validate(validate) => {
-                validate.enforcement.enforced(policy).intersect(validate.check.failing(&self.context))
-            }
+            Body::Validate(validate) => match validate.enforcement.enforced(policy) {
+                Scope::Nothing => Scope::Nothing,
+                enforced => enforced.intersect(validate.check.failing(&self.context)),
+            },
             Body::VerifyImages(entries) => entries.any(|entry| {
                 let overrides = List { items: Vec::new(), complete: true, span: entry.node.span };
                 let enforced = Enforcement { action: entry.action.clone(), overrides }.enforced(policy);

@@ -271,13 +271,12 @@ impl<'a> Assembly<'a> {
             if !cel.contains(&pod) {
                 return cel;
             }
-            let spec = pod.field("spec", Step { holds: Holds::Map, ..Step::REQUIRED });
-            let by_spec = cel.substitute(&spec, &named(pod_in(of, lanes, Some("spec")), names[1]));
-            if by_spec.contains(&pod) {
-                cel.substitute(&pod, &named(pod_in(of, lanes, None), names[0]))
-            } else {
-                by_spec
-            }
+            let whole = pod_in(of, lanes, None);
+            let by_spec = (whole != *of).then(|| {
+                let spec = pod.field("spec", Step { holds: Holds::Map, ..Step::REQUIRED });
+                cel.substitute(&spec, &named(pod_in(of, lanes, Some("spec")), names[1]))
+            });
+            by_spec.filter(|it| !it.contains(&pod)).unwrap_or_else(|| cel.substitute(&pod, &named(whole, names[0])))
         };
         let places = [(&resource, ["pod", "podSpec"]), (&old, ["oldPod", "oldPodSpec"])];
         pods().into_iter().zip(places).fold(cel.clone(), with_pod).substitute(&subject(), &resource)

@@ -104,6 +104,15 @@ impl<'a> Assembly<'a> {
         let names_namespaces = self.rule.matches.filters.iter().any(|filter| !filter.namespaces.is_unset());
         let (mut runs, mut is_any_skipped) = (Vec::<Run>::new(), false);
         for (index, (rule, selected, kinds)) in variants.iter().enumerate() {
+            let has_moved_run = |run: &Run| run.is_moved && !run.objection.rejects.is(false);
+            let may_overlap = |kind: &KindSelector| runs.iter().any(|run| kind.kind.matches(&run.lane.kind));
+            if operations == Operations::First
+                && index > 0
+                && runs.iter().any(has_moved_run)
+                && !kinds.iter().any(may_overlap)
+            {
+                continue;
+            }
             for lane in kinds.iter().flat_map(|kind| Lane::all_of(kind, self.job.project, keeps_version)) {
                 let is_moved = index > 0
                     || self.moved.is_some()
