@@ -61,7 +61,7 @@ pub struct TemplateCel {
 
 impl Rego {
     /// The kinds that it can object to, if each `violation` asks for one.
-    fn kinds(&self) -> Option<Scope> {
+    pub fn kinds(&self) -> Option<Scope> {
         const KIND: [&str; 2] = ["input.review.kind.kind", "input.review.object.kind"];
         let source = self.module.as_str().filter(|source| KIND.iter().any(|path| source.contains(path)))?;
         let asked_for = |statement: &Statement| {

@@ -126,3 +126,12 @@ fn a_rule_for_a_namespace_that_the_install_skips_is_declined() {
     let run = convert("vap", &MIXED.replace("kinds: [Pod]", "kinds: [Pod], namespaces: [kube-system]"));
     assert!(run.stderr.contains("install skips all that it matches"), "{}", run.stderr);
 }
+
+#[test]
+fn a_written_list_past_the_limit_is_declined() {
+    let names: Vec<String> = (0..1001).map(|number| format!("name{number}")).collect();
+    let condition = format!(r#"{{key: "{{{{ request.name }}}}", operator: AnyIn, value: [{}]}}"#, names.join(", "));
+    let check = format!("deny: {{conditions: {{all: [{condition}]}}}}");
+    let run = convert("vap", &MIXED.replace("pattern: {spec: {=(hostNetwork): false}}", &check));
+    assert!(run.stderr.contains("past the limit on length"), "{}", run.stderr);
+}

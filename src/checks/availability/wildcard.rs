@@ -6,7 +6,7 @@ use crate::lang::{Glob, jmespath};
 use crate::model::cel_policy::CelPolicy;
 use crate::model::expression::Program;
 use crate::model::field::{Field, Names};
-use crate::model::gatekeeper::Constraint;
+use crate::model::gatekeeper::{Constraint, ConstraintTemplate, Rego};
 use crate::model::kyverno::{Body, Check, Filter, Form, Patch, Policy, Rule};
 use crate::model::resources::{FailurePolicy, MatchResources, split_resource};
 use crate::model::webhook::Webhook;
@@ -173,8 +173,8 @@ fn is_guard(context: &Context, policy: &CelPolicy, paths: &[FieldPath]) -> bool 
 fn template_tests_kind(context: &Context) -> bool {
     let document = context.document;
     let templates = context.project.nearest_definitions(document, &Family::ConstraintKind, &document.header.kind);
-    let tests_kind = |text: &str| ["review.kind.kind ==", "object.kind =="].iter().any(|test| text.contains(test));
-    templates.iter().any(|it| it.root().any(&mut |node| node.as_str().is_some_and(tests_kind)))
+    let picks_kinds = |template: &ConstraintTemplate| template.rego.as_ref().and_then(Rego::kinds).is_some();
+    templates.iter().any(|it| matches!(&it.object, Object::ConstraintTemplate(template) if picks_kinds(template)))
 }
 
 fn in_constraint(context: &Context, constraint: &Constraint) -> Vec<Wildcard> {
