@@ -156,6 +156,7 @@ fn what_the_author_may_well_mean_is_advice_and_a_small_change_makes_it_a_warning
             "# The importer runs as root until its volume has been moved.\n---\n",
             "missing-exception-reason",
         ),
+        ("    namespaceSelector: {matchLabels: {frozen: \"true\"}}\n", "", "wildcard-kind"),
         ("operator: Exists}", "operator: DoesNotExist}", "wildcard-kind"),
         ("request.namespace == 'vault'", "request.namespace != 'vault'", "wildcard-kind"),
         ("operator: Equals", "operator: NotEquals", "invalid-expression"),
@@ -164,6 +165,19 @@ fn what_the_author_may_well_mean_is_advice_and_a_small_change_makes_it_a_warning
     for (old, new, rule) in changes {
         let changed = project.iter().map(|(path, text)| (path.clone(), text.replace(old, new))).collect();
         assert_eq!(failing(&changed), [rule], "with `{new}` for `{old}`");
+    }
+}
+
+#[test]
+fn a_policy_for_controllers_alone_reaches_system_namespaces() {
+    let (path, text) = example(Rule::named("missing-system-namespace-exclude").unwrap(), "Bad").remove(0);
+    let rule = "{name: owner, match: {any: [{resources: {kinds: [KIND]}}]}, \
+        validate: {failureAction: Enforce, pattern: {metadata: {labels: {owner: '?*'}}}}}";
+    let head = text.split_once("  rules:").unwrap().0;
+    for kind in ["Deployment", "DaemonSet", "CronJob"] {
+        let report = check_all(&vec![(path.clone(), format!("{head}  rules: [{}]\n", rule.replace("KIND", kind)))]);
+        let finding = report.findings.iter().find(|it| it.severity == Severity::Warning).unwrap();
+        assert_eq!(finding.label, Some(format!("this denies a typical add-on's {kind}")));
     }
 }
 

@@ -8,6 +8,7 @@ use crate::eval::{Admission, Cluster, Outcome, Policies, Requester, Semantics};
 use crate::kube::{Kind, Operation, as_admitted, pod_template_path};
 use crate::model::{Document, Object};
 use crate::project::Gate;
+use crate::source::Text;
 use crate::yaml::{self, Node};
 
 /// Who creates the Pods of node agents.
@@ -18,11 +19,11 @@ static PODS: LazyLock<Vec<Node>> = LazyLock::new(|| {
     trees.iter().filter_map(|tree| Some(as_admitted(&tree.root, Kind::built_in("Pod")?))).collect()
 });
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(PartialEq)]
 pub enum Trial {
     Admitted,
-    /// With the sort of add-on that the Pod stands for.
-    Denied(&'static str),
+    /// With the name of the kind that was tried.
+    Denied(Text),
     Undecided,
 }
 
@@ -36,7 +37,7 @@ pub fn try_on(context: &Context, gates: &[(&Gate, &Kind)], namespace: &str) -> T
     }
     let cluster = Cluster::new(Semantics::Cluster, settings.config.targets, settings.now());
     let Ok(policies) = Policies::load(&documents, &cluster) else { return Trial::Undecided };
-    let try_one = |kind: &Kind, pod: &'static Node| {
+    let try_one = |kind: &Kind, pod: &Node| {
         let objects = (workload(kind, pod).with_at(&["metadata", "namespace"], namespace.into()), None);
         let requester = Requester::authenticated(DAEMON_SET_CONTROLLER, &[]);
         let admission = Admission::new(&cluster, (kind.clone(), ""), Operation::Create, objects, requester);
@@ -47,10 +48,12 @@ pub fn try_on(context: &Context, gates: &[(&Gate, &Kind)], namespace: &str) -> T
         }
         let verdicts = policies.evaluate(&admission, &cluster);
         let outcomes = || verdicts.iter().filter(|it| it.blocking).map(|it| it.finish.outcome);
-        match pod.at("metadata.name").as_str().and_then(|name| name.rsplit_once('-')) {
-            Some((sort, _)) if outcomes().any(|it| it == Outcome::Fail) => Trial::Denied(sort),
-            _ if !verdicts.is_empty() && outcomes().all(|it| it <= Outcome::Pass) => Trial::Admitted,
-            _ => Trial::Undecided,
+        if outcomes().any(|it| it == Outcome::Fail) {
+            Trial::Denied(kind.name.clone())
+        } else if !verdicts.is_empty() && outcomes().all(|it| it <= Outcome::Pass) {
+            Trial::Admitted
+        } else {
+            Trial::Undecided
         }
     };
     let kinds: BTreeMap<&str, &Kind> = gates.iter().map(|(_, kind)| (kind.name.as_str(), *kind)).collect();

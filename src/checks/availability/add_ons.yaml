@@ -84,6 +84,6 @@ spec:
 apiVersion: v1
 kind: Pod
 metadata:
-  name: job-x7k2q
+  name: set-up-x7k2q
 spec:
   containers: [{name: set-up, image: example/set-up:v1}]

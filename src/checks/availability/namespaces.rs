@@ -172,8 +172,8 @@ fn report(context: &mut Context, engine: Engine, offenders: &[(&Blocker, Vec<&st
         .fix(fix)
         .identified_by(to_exclude.join(","))
         .advice_if(matches!(trial, None | Some(Trial::Admitted)));
-    if let Some(Trial::Denied(pod)) = trial {
-        finding.label(format!("this denies a typical add-on's {}", pod.replace('-', " ")));
+    if let Some(Trial::Denied(kind)) = trial {
+        finding.label(format!("this denies a typical add-on's {kind}"));
     }
     if let Some(selector) = first.node.entry("namespaceSelector").filter(|entry| entry.value.is_map()) {
         finding.related(document.locate(selector.key.span), "this does not keep it out");

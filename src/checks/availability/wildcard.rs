@@ -46,7 +46,8 @@ pub fn wildcard_kind(context: &mut Context) {
             };
             for wildcard in in_resources(&policy.constraints) {
                 let paths = program_paths(&policy.program);
-                let is_meant = is_guard(context, policy, &paths);
+                let is_meant = is_guard(context, policy, &paths)
+                    || !policy.flavor.is_native() && is_opt_in(&called_for(context, policy));
                 report(context, &wildcard, &cost, &paths).advice_if(is_meant);
             }
         }
@@ -93,6 +94,13 @@ fn report_in_rule(context: &mut Context, policy: &Policy, rule: &Rule, wildcard:
             .related(document.locate(span), "Kyverno tests this only after the API server has called it")
             .help("name the kinds, or repeat that test in `webhookConfiguration.matchConditions`");
     }
+}
+
+/// What Kyverno's webhook for a policy is told to filter by. It gets the selectors from 1.17 on.
+fn called_for(context: &Context, policy: &CelPolicy) -> Scope {
+    let has_selectors = context.settings.config.targets.kyverno_minor() >= 17;
+    let selected = if has_selectors { policy.constraints.filters() } else { Scope::Everything };
+    selected.intersect(policy.conditions.conditions_scope())
 }
 
 /// Whether the API server calls the webhook for no request that lacks a label, a name or a user of its choosing.
