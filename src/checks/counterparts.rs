@@ -84,28 +84,33 @@ fn parameters(context: &mut Context, binding: &Binding) {
     }
 }
 
-/// Keys that a policy reads without a test, and that its ConfigMap lacks.
+/// Keys that a policy reads and its ConfigMap lacks. With a test they may be optional, unless none of them is there.
 fn missing_keys(context: &mut Context, policy: &Document, config_map: &Document, span: Span) {
     let (Object::CelPolicy(read), data) = (&policy.object, config_map.root().get("data")) else { return };
     let named = read.conditions.iter().chain(read.program.variables.iter()).map(|it| &it.expression);
     let expressions: Vec<_> = named.chain(read.program.validations.iter().map(|it| &it.expression)).collect();
     let tested: HashSet<Text> = expressions.iter().filter_map(|it| it.tree()).flat_map(paths::tested_fields).collect();
-    for expression in expressions {
-        let lacking = expression.tree().filter(|_| data.is_map() && !config_map.partial).and_then(|tree| {
-            tree.find_map(&mut |part| match part.path()?[..] {
-                ["params", "data", key] if data.get(key).is_absent() && !tested.contains(key) => Some((key, part.span)),
-                _ => None,
-            })
+    let mut reads = Vec::new();
+    for (expression, tree) in expressions.iter().filter_map(|it| Some((it, it.tree()?))) {
+        tree.walk(&mut |part| {
+            if let Some(["params", "data", key]) = part.path().as_deref() {
+                reads.push((*key, expression, part.span));
+            }
         });
-        let Some((key, place)) = lacking else { continue };
-        let place = policy.locate(OffsetMap::of_scalar(&expression.node, policy.file.text()).span(place));
-        context
-            .report(span, format!("this ConfigMap has no key `{key}`, so the policy ends in an error"))
-            .related(place, "read here")
-            .related(config_map.locate(config_map.root().key_span("data")), "its keys")
-            .suggest(closest(key, data.entries().iter().map(|entry| entry.key.as_str())));
-        return;
     }
+    let is_lacking = |key: &str| data.is_map() && !config_map.partial && data.get(key).is_absent();
+    let untested = reads.iter().find(|(key, ..)| is_lacking(key) && !tested.contains(*key));
+    let unused = reads.first().filter(|_| reads.iter().all(|(key, ..)| is_lacking(key)));
+    let Some((key, expression, place)) = untested.or(unused) else { return };
+    let place = policy.locate(OffsetMap::of_scalar(&expression.node, policy.file.text()).span(*place));
+    let outcome =
+        if untested.is_some() { "so the policy ends in an error" } else { "nor any other that the policy reads" };
+    context
+        .report(span, format!("this ConfigMap has no key `{key}`, {outcome}"))
+        .advice_if(untested.is_none())
+        .related(place, "read here")
+        .related(config_map.locate(config_map.root().key_span("data")), "its keys")
+        .suggest(closest(key, data.entries().iter().map(|entry| entry.key.as_str())));
 }
 
 fn service(context: &mut Context, webhook: &Webhook) {

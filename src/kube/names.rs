@@ -51,3 +51,15 @@ pub fn is_qualified_name(text: &str) -> bool {
     let (prefix, name) = text.split_once('/').map_or((None, text), |(prefix, name)| (Some(prefix), name));
     prefix.is_none_or(is_dns_subdomain) && !name.is_empty() && is_label_value(name)
 }
+
+pub const ACCOUNT_FORM: &str = "write `system:serviceaccount:NAMESPACE:NAME`";
+
+/// Whether a user name starts like a ServiceAccount's, but lacks a part or is that of their group.
+pub fn is_broken_account(name: &str) -> bool {
+    match name.split(':').collect::<Vec<_>>()[..] {
+        _ if name.contains(['*', '?', '{']) => false,
+        ["system", "serviceaccount", _, account] => account.is_empty(),
+        ["system", "serviceaccount" | "serviceaccounts", ..] => true,
+        _ => false,
+    }
+}

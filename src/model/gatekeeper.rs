@@ -72,9 +72,11 @@ impl Rego {
             let kind = sides.iter().find_map(Term::as_str).filter(|_| sides.iter().any(is_kind))?;
             Some(Scope::equals(Attribute::Kind, kind))
         };
-        let rules = syntax::parse(source).ok()?.rules;
-        let bodies = rules.iter().filter(|rule| rule.name == "violation").flat_map(|rule| &rule.branches);
-        bodies.map(|(_, body)| body.iter().find_map(asked_for)).collect::<Option<Vec<_>>>().map(Scope::any)
+        let tree = syntax::parse(source).ok()?;
+        tree.bodies_of("violation")
+            .map(|body| body.iter().find_map(asked_for))
+            .collect::<Option<Vec<_>>>()
+            .map(Scope::any)
     }
 }
 

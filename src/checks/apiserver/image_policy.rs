@@ -3,7 +3,8 @@ use std::sync::Arc;
 use crate::checks::Context;
 use crate::model::Object;
 use crate::model::apiserver::{ImagePolicy, Kubeconfig};
-use crate::source::{Edit, Finding, Fix, Location, Safety, SourceFile, Span};
+use crate::source::words::closest;
+use crate::source::{Edit, Finding, Fix, Location, Safety, Severity, SourceFile, Span};
 use crate::yaml::{self, Node};
 
 /// The plugin's settings, wherever a document keeps them.
@@ -91,6 +92,16 @@ pub fn invalid_setting(context: &mut Context) {
             settings
                 .report(context, node.span, format!("`{key}` must be a whole number of {unit} up to {most}, {FATAL}"))
                 .help(format!("use 1 to {most}, 0 for the default, or -1 for none"));
+        }
+    }
+    const KEYS: [&str; 5] = ["kubeConfigFile", "allowTTL", "denyTTL", "retryBackoff", "defaultAllow"];
+    for key in policy.node.entries().iter().map(|entry| &entry.key) {
+        if !KEYS.iter().any(|known| key.eq_ignore_ascii_case(known)) {
+            let meant = closest(key, KEYS).or(KEYS.into_iter().find(|known| key.starts_with(known)));
+            settings
+                .report(context, key.span, format!("ImagePolicyWebhook has no setting `{}`, and ignores it", key.value))
+                .severity(Severity::Warning)
+                .suggest(meant);
         }
     }
     if let Some((span, file, _)) = settings.kubeconfig(context).filter(|(.., kubeconfig)| {

@@ -1,7 +1,7 @@
 //! Pod Security labels, and the plugin's cluster-wide settings.
 
 use crate::checks::Context;
-use crate::kube::names::is_dns_label;
+use crate::kube::names::{ACCOUNT_FORM, is_broken_account, is_dns_label};
 use crate::model::Object;
 use crate::model::apiserver::PodSecurityConfiguration;
 use crate::model::pod_security::{LABEL_PREFIX, Level, MODES, label_meant};
@@ -23,14 +23,14 @@ pub fn invalid_pod_security(context: &mut Context) {
                 .help("list each namespace: there are no wildcards");
         }
         let is_group = |name: &str| {
-            name.starts_with("system:serviceaccounts")
+            is_broken_account(name)
                 || matches!(name, "system:masters" | "system:nodes" | "system:authenticated")
                 || name.contains('*')
         };
         for name in settings.exempt_usernames.iter().filter(|name| is_group(name)) {
             context
                 .report(name.span, "only exact user names are compared, not groups or patterns, so this exempts nobody")
-                .help("write `system:serviceaccount:NAMESPACE:NAME`");
+                .help(ACCOUNT_FORM);
         }
     }
     let (meta, is_namespace) = (&context.document.meta.node, matches!(context.document.object, Object::Namespace(_)));

@@ -8,7 +8,7 @@ use crate::model::kyverno::{Check, ExceptionEntry, Form, Policy, Rule, copy_name
 use crate::model::{Document, Family, Object};
 use crate::scope::{Attribute, Scope, Test};
 use crate::source::words::{and_list, code};
-use crate::source::{Fix, Safety, Severity};
+use crate::source::{Fix, Safety, Severity, Text};
 use crate::yaml::edit::{self, New};
 
 pub fn misses_autogen_rule(context: &mut Context) {
@@ -193,11 +193,31 @@ pub fn unknown_policy(context: &mut Context) {
                     context
                         .report(name.span, "a policy's name has no wildcards here, so this exempts nothing")
                         .help("list each policy");
+                } else if let Some(policy) = of_other_kind(context, kind, name) {
+                    let (meant, fix) = (&policy.header.kind, context.respelling(kind.span, &policy.header.kind));
+                    context
+                        .report(kind.span, format!("`{}` is a {meant}, so this exempts nothing from it", name.value))
+                        .severity(Severity::Warning)
+                        .related(policy.locate(policy.name_span()), "this policy")
+                        .suggest(Some(meant))
+                        .fix(fix);
                 }
             }
         }
         _ => {}
     }
+}
+
+fn cel_policy_named<'a>(context: &Context<'a>, name: &str) -> Option<&'a Document> {
+    let mut kinds = ["ValidatingPolicy", "ImageValidatingPolicy", "MutatingPolicy"].into_iter();
+    kinds.find_map(|kind| context.project.definitions(&Family::CelPolicy(kind.into()), name).pop())
+}
+
+/// The policy of this name, if none of that kind has it.
+fn of_other_kind<'a>(context: &Context<'a>, kind: &Text, name: &str) -> Option<&'a Document> {
+    let (project, family) = (context.project, Family::CelPolicy(kind.clone()));
+    let other = project.definitions(&family, name).is_empty().then(|| cel_policy_named(context, name))?;
+    other.filter(|_| !project.may_be_defined(&family, name))
 }
 
 fn legacy_entry(context: &mut Context, entry: &ExceptionEntry) {
@@ -215,9 +235,7 @@ fn legacy_entry(context: &mut Context, entry: &ExceptionEntry) {
     let namesakes = project.definitions(&Family::KyvernoPolicy, name);
     let has_rule = |document: &&Document| matches!(&document.object, Object::KyvernoPolicy(it) if it.rules.iter().any(|rule| rule.name.as_str() == Some(name)));
     let owner = entry.rules.texts().flat_map(|it| project.definitions(&Family::KyvernoPolicy, it)).find(has_rule);
-    let in_cel = ["ValidatingPolicy", "ImageValidatingPolicy", "MutatingPolicy"]
-        .into_iter()
-        .find_map(|kind| project.definitions(&Family::CelPolicy(kind.into()), name).pop());
+    let in_cel = cel_policy_named(context, name);
     // Asked last, as it makes the finding depend on every policy of the project.
     if owner.or(in_cel).is_none() && namesakes.is_empty() || project.may_be_defined(&Family::KyvernoPolicy, name) {
         return;

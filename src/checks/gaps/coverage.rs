@@ -29,7 +29,10 @@ pub(super) fn validates(context: &Context) -> bool {
 
 pub fn unchecked_containers(context: &mut Context) {
     paths::check(context);
-    let Some(containers) = first_read(context, "containers").filter(|_| validates(context)) else { return };
+    let verifies = context
+        .cel_policy()
+        .is_some_and(|policy| policy.flavor == Flavor::ImageValidating && policy.spec.get("images").is_absent());
+    let Some(containers) = first_read(context, "containers").filter(|_| verifies || validates(context)) else { return };
     let (spec, file) = (context.document.root().get("spec"), context.file());
     // The other lists may have policies of their own in the same file.
     let written = if file.text().len() <= MAX_RELATED_BYTES { file.text() } else { file.slice(spec.span) };
@@ -46,7 +49,7 @@ pub fn unchecked_containers(context: &mut Context) {
         ["initContainers", "ephemeralContainers"].into_iter().filter(|list| !written.contains(list)).collect();
     if !missing.is_empty()
         && !has_twin_for_init_containers(context)
-        && (is_about_security || first_read(context, "image").is_some())
+        && (is_about_security || verifies || first_read(context, "image").is_some())
         && spec.is_fully_known()
     {
         context

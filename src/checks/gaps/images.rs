@@ -1,11 +1,15 @@
 //! Tests of image names that admit look-alikes.
 
+use super::prefixes::allowed_prefixes;
 use crate::checks::Context;
 use crate::lang::cel::{Expr, ExprKind};
 use crate::lang::jmespath;
 use crate::lang::pattern::{self, Key, Term};
+use crate::lang::rego::syntax;
 use crate::model::expression::Expression;
+use crate::model::gatekeeper::Constraint;
 use crate::model::kyverno::{Body, Check, Condition, Conditions};
+use crate::model::{Family, Object};
 use crate::source::{Fix, Safety};
 use crate::yaml::{Node, edit};
 
@@ -16,8 +20,22 @@ pub(super) fn is_open_host(prefix: &str) -> bool {
         && prefix.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-".contains(&byte))
 }
 
-fn lookalike(host: &str) -> String {
-    format!("this also admits `{host}.example.net/…`, which anyone can own")
+/// Registries on which anyone can take a free name.
+const SHARED_REGISTRIES: [&str; 6] =
+    ["docker.io", "ghcr.io", "quay.io", "gcr.io", "registry.gitlab.com", "public.ecr.aws"];
+const END_WITH_SLASH: &str = "end it with `/`";
+
+/// What else a prefix admits, if it ends inside the name of a host or of an account on a shared one.
+fn lookalike(prefix: &str) -> Option<String> {
+    let is_account = |name: &str| {
+        name.ends_with(char::is_alphanumeric) && name.chars().all(|it| it.is_alphanumeric() || "-_".contains(it))
+    };
+    let ending = match prefix.split_once('/') {
+        None if is_open_host(prefix) => ".example.net",
+        Some((host, account)) if SHARED_REGISTRIES.contains(&host) && is_account(account) => "-x",
+        _ => return None,
+    };
+    Some(format!("this also admits `{prefix}{ending}/…`, which anyone can own"))
 }
 
 pub fn loose_image_match(context: &mut Context) {
@@ -46,10 +64,39 @@ pub fn loose_image_match(context: &mut Context) {
     if let Some(policy) = context.cel_policy() {
         keyless(context, policy.spec.get("attestors"));
     }
+    if let Object::Constraint(constraint) = &context.document.object {
+        in_parameters(context, constraint);
+    }
     for expression in context.expressions() {
         for (argument, message, help) in tests_that_admit(expression).into_iter().filter_map(image_test) {
             let span = context.span_in(&expression.node, argument.span);
             context.report(span, message).help(help);
+        }
+    }
+}
+
+fn in_parameters(context: &mut Context, constraint: &Constraint) {
+    let (document, parameters) = (context.document, constraint.spec.get("parameters"));
+    if !parameters.any(&mut |node| node.as_str().and_then(lookalike).is_some()) {
+        return;
+    }
+    let [template] = context.project.nearest_definitions(document, &Family::ConstraintKind, &document.header.kind)[..]
+    else {
+        return;
+    };
+    let Object::ConstraintTemplate(template) = &template.object else { return };
+    let Some(tree) = template.rego.as_ref().and_then(|rego| syntax::parse(rego.module.as_str()?).ok()) else { return };
+    for given in allowed_prefixes(&tree).iter().map(|name| parameters.at(name)) {
+        for node in given.items().iter().chain([given]) {
+            let prefix = node.as_str().unwrap_or_default();
+            if let Some(message) = lookalike(prefix) {
+                let fix = Fix::of(Safety::Unsafe, END_WITH_SLASH, [edit::replace_text(node, &format!("{prefix}/"))]);
+                context
+                    .report(node.span, message)
+                    .label("the template takes this as a prefix")
+                    .help(END_WITH_SLASH)
+                    .fix(fix);
+            }
         }
     }
 }
@@ -67,11 +114,12 @@ pub(super) fn tests_that_admit(expression: &Expression) -> Vec<&Expr> {
 }
 
 fn allowed_glob(context: &mut Context, node: &Node, glob: &str) {
-    let domain = glob.strip_prefix("*.").and_then(|rest| rest.strip_suffix("/*")).filter(|it| is_open_host(it));
-    if let Some(host) = glob.strip_suffix('*').filter(|host| is_open_host(host)) {
+    let host = glob.strip_prefix('*').and_then(|rest| Some(rest.split_once('/')?.0));
+    let domain = host.map(|it| it.trim_start_matches('.')).filter(|it| is_open_host(it));
+    if let Some((host, message)) = glob.strip_suffix('*').and_then(|prefix| Some((prefix, lookalike(prefix)?))) {
         let text = node.as_str().unwrap_or_default().replace(glob, &format!("{host}/*"));
-        let fix = Fix::of(Safety::Unsafe, "end the host with `/`", [edit::replace_text(node, &text)]);
-        context.report(node.span, lookalike(host)).suggest(Some(format!("{host}/*"))).fix(fix);
+        let fix = Fix::of(Safety::Unsafe, END_WITH_SLASH, [edit::replace_text(node, &text)]);
+        context.report(node.span, message).suggest(Some(format!("{host}/*"))).fix(fix);
     } else if let Some(domain) = domain {
         context
             .report(
@@ -119,15 +167,13 @@ fn image_test(part: &Expr) -> Option<(&Expr, String, &'static str)> {
     let plain = text.replace("[.]", ".").replace("\\.", ".");
     let names_host = plain.trim_start_matches('^').split('/').next().is_some_and(is_open_host);
     match function.as_str() {
-        "startsWith" if is_open_host(text) => Some((argument, lookalike(text), "end the host with `/`")),
+        "startsWith" => Some((argument, lookalike(text)?, END_WITH_SLASH)),
         "matches" | "contains" if names_host && !text.starts_with('^') => Some((
             argument,
             "this is found anywhere in the name, so another registry passes by having it in its path".into(),
             "anchor it with `^`, or use `startsWith`",
         )),
-        "matches" if is_open_host(plain.trim_start_matches('^')) => {
-            Some((argument, lookalike(plain.trim_start_matches('^')), "end the host with `/`"))
-        }
+        "matches" => Some((argument, lookalike(plain.trim_start_matches('^'))?, END_WITH_SLASH)),
         _ => None,
     }
 }

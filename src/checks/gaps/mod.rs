@@ -6,5 +6,6 @@ pub mod hosts;
 pub mod images;
 pub mod mutation;
 pub mod plans;
+mod prefixes;
 pub mod requesters;
 pub mod requests;

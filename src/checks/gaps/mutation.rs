@@ -4,10 +4,11 @@ use crate::checks::Context;
 use crate::checks::paths::{Class, Matched};
 use crate::kube::{Kind, Operation};
 use crate::lang::cel::ExprKind;
+use crate::lang::jmespath;
 use crate::lang::pattern::Key;
 use crate::model::Object;
 use crate::model::cel_policy::Flavor;
-use crate::model::kyverno::{Form, Patch, Rule};
+use crate::model::kyverno::{Foreach, Form, Patch, Rule};
 use crate::scope::{Attribute, Scope};
 use crate::source::{Edit, Fix, Safety, Severity, Span};
 use crate::yaml::{self, Node};
@@ -56,6 +57,7 @@ pub fn risky_mutation(context: &mut Context) {
                     report_immutable(context, entry.key.span, key.name, rule.matches.key_span);
                 }
             }
+            Patch::Foreach(entries) => entries.iter().for_each(|entry| foreign_index(context, entry)),
             Patch::Json(text) if rule.preconditions.node.is_absent() => json_patch(context, rule, text),
             _ => {}
         }
@@ -94,6 +96,26 @@ fn wildcard_names(context: &mut Context, patch: &Node) {
                 .fix(Fix::of(Safety::Unsafe, "write `(name)`", [Some(Edit::replace(entry.key.span, "\"(name)\""))]));
         }
     });
+}
+
+/// A patch that uses an element's index in another list than the one that it goes through.
+fn foreign_index(context: &mut Context, entry: &Foreach<Patch>) {
+    let (Patch::Json(patch), Some(Ok(list))) = (&entry.body, entry.list.as_str().map(jmespath::parse)) else { return };
+    let path = jmespath::field_path(jmespath::without_default(&list).0).unwrap_or_default();
+    let (["request", "object", .., own], Some(text)) = (&path[..], patch.as_str()) else { return };
+    let indexed = jmespath::variables(text).into_iter().filter(|span| text[span.range()].trim() == "elementIndex");
+    let mut lists = indexed.filter_map(|span| {
+        let before = text[..span.start()].strip_suffix("/{{")?;
+        Some(Span::new(before.rfind('/')? + 1, before.len()))
+    });
+    if let Some(other) = lists.find(|span| !text[span.range()].contains(['}', ' ']) && text[span.range()] != **own) {
+        let (span, list) = (context.span_in(patch, other), context.document.locate(entry.list.span));
+        context
+            .report(span, format!("the index is a place in `{own}`, so this patches an unrelated item or fails"))
+            .severity(Severity::Warning)
+            .related(list, "the list that it goes through")
+            .suggest(Some(own));
+    }
 }
 
 fn json_patch(context: &mut Context, rule: &Rule, text: &Node) {

@@ -1,6 +1,6 @@
 use crate::checks::Context;
 use crate::kube::Table;
-use crate::kube::names::is_dns_label;
+use crate::kube::names::{ACCOUNT_FORM, is_broken_account, is_dns_label};
 use crate::lang::Glob;
 use crate::model::field::Names;
 use crate::model::gatekeeper::Constraint;
@@ -216,6 +216,10 @@ pub fn impossible_name(context: &mut Context) {
             context
                 .report(name.span, "no object has such a name")
                 .help("a name is a glob, with only `*` and `?`: list each one, and use `exclude` to negate");
+        }
+        let users = filter.subjects.iter().filter(|subject| subject.kind.as_str() == Some("User"));
+        for name in users.filter_map(|user| user.name.known()).filter(|name| is_broken_account(name)) {
+            context.report(name.span, "no ServiceAccount has this user name").help(ACCOUNT_FORM);
         }
         for subject in filter.subjects.iter().filter(|subject| subject.kind.as_str() == Some("ServiceAccount")) {
             if let Some(name) = subject.name.known().filter(|name| name.contains(':')) {

@@ -38,7 +38,10 @@ fn check<'a>(context: &mut Context<'a>, tree: &Node, current: &Shape<'a>) {
                     format!("this is {written}, but the value is {expected}, so the assertion never holds"),
                 );
             }
-            (_, Some(Class::String)) if !is_expression && entry.value.as_str().is_some_and(|it| it.contains('*')) => {
+            (_, class @ (Some(Class::String) | None))
+                if !is_expression
+                    && entry.value.as_str().is_some_and(|it| it.contains('*') && (class.is_some() || is_glob(it))) =>
+            {
                 context
                     .report_as(
                         "type-mismatch",
@@ -46,11 +49,17 @@ fn check<'a>(context: &mut Context<'a>, tree: &Node, current: &Shape<'a>) {
                         "values are compared letter by letter, so this looks for the `*` itself",
                     )
                     .severity(Severity::Warning)
+                    .advice_if(class.is_none())
                     .help("use `starts_with` or `wildcard` in the key");
             }
             _ => check(context, &entry.value, &shape),
         }
     }
+}
+
+/// A provider's own values have a `*` too: alone, in an action such as `s3:*`, in a path, and before a domain.
+fn is_glob(text: &str) -> bool {
+    text.len() > 1 && !text.contains([':', '/', ' ']) && !text.starts_with("*.")
 }
 
 /// Takes the step that a key stands for.

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use super::{Class, Embedded, Shape, literals, step};
 use crate::checks::Context;
+use crate::kube::names::{ACCOUNT_FORM, is_broken_account};
 use crate::lang::cel::names::{self, COMPREHENSIONS, KYVERNO_NAMES, NAMESPACES};
 use crate::lang::cel::{BinaryOperator, Expr, ExprKind, Literal};
 use crate::lang::{PATCH_OPERATIONS, jmespath};
@@ -340,6 +341,9 @@ impl<'a> Typer<'_, 'a> {
         let (one, other, span) = (self.shape(left), self.shape(right), left.span.to(right.span));
         if let Some(text) = right.as_string().filter(|_| matches!(operator, Equal | NotEqual)) {
             self.check_glob(Some(left), right.span, text);
+            if last_name(left).is_some_and(|name| name == "username") && is_broken_account(text) {
+                self.report("impossible-name", right.span, "no ServiceAccount has this user name").help(ACCOUNT_FORM);
+            }
             if last_name(left).is_some_and(|name| name == "apiVersion") && text.contains('.') && !text.contains('/') {
                 self.report(
                     "type-mismatch",

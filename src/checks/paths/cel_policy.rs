@@ -2,7 +2,7 @@
 
 use super::cel::{Environment, Typer, is_dynamic};
 use super::matched::Matched;
-use super::{Class, Embedded, Shape};
+use super::{Class, Embedded, Shape, kinds_apart};
 use crate::checks::Context;
 use crate::kube::{Operation, Schema};
 use crate::lang::cel::{BinaryOperator, Expr, ExprKind, Literal};
@@ -11,7 +11,7 @@ use crate::model::expression::{Expression, Named, Program};
 use crate::model::field::List;
 use crate::model::gatekeeper::TemplateCel;
 use crate::model::json_policy::reads_plan;
-use crate::model::kyverno::Rule;
+use crate::model::kyverno::{Form, Rule};
 use crate::model::resources::FailurePolicy;
 use crate::model::webhook::Webhook;
 use crate::model::{Document, Family, Object};
@@ -330,6 +330,11 @@ pub fn check_policy<'a>(context: &mut Context<'a>, policy: &'a CelPolicy) {
         && policy.conditions.complete
     {
         check_nulls(context, deciding(), &policy.constraints.scope(), &matched, Severity::Warning);
+        // A binding may narrow the kinds.
+        let keeps_kinds = |it: &&Document| matches!(&it.object, Object::Binding(it) if it.resources.rules.is_unset());
+        if !is_native || context.project.bindings(context.document).iter().all(keeps_kinds) {
+            kinds_apart::check(context, deciding(), &matched);
+        }
     }
 }
 
@@ -361,6 +366,9 @@ pub fn check_rule<'a>(
         let is_audit = context.kyverno_policy().is_some_and(|it| rule.denying(&it.enforcement) == Scope::Nothing);
         let on_delete = if is_audit { Severity::Advice } else { Severity::Warning };
         check_nulls(context, deciding(), &rule.selected(), &matched, on_delete);
+        if rule.matches.form != Form::All {
+            kinds_apart::check(context, deciding(), &matched);
+        }
     }
 }
 

@@ -147,11 +147,11 @@ impl<'a> Variables<'a> {
 
     fn require_guard(&self, context: &mut Context<'a>, reader: &Node, first_read: usize) {
         let Some(read) = context.reads[first_read..].iter().rfind(|read| read.may_be_absent).cloned() else { return };
-        let (mut mentions, message) = (0, self.guards.at("validate.message"));
+        let (mut mentions, no_guards) = (0, [reader, self.guards.at("validate.message"), self.guards.get("name")]);
         self.guards.walk(&mut |node| {
             let keys = node.entries().iter().map(|entry| entry.key.as_str());
             mentions += keys
-                .chain(node.as_str().filter(|_| node.span != reader.span && node.span != message.span))
+                .chain(node.as_str().filter(|_| no_guards.iter().all(|it| it.span != node.span)))
                 .filter(|text| text.contains(read.name.as_str()))
                 .filter(|text| jmespath::sole_variable(text).is_none_or(|it| it.contains(['|', '(', '='])))
                 .count();

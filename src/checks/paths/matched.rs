@@ -13,6 +13,8 @@ pub struct Matched<'a> {
     schemas: Vec<Schema<'a>>,
     /// The kinds among them that are known.
     pub kinds: Vec<&'a Kind>,
+    /// Some request carries another object than its kind's own, as one for `scale` does.
+    pub has_other_objects: bool,
 }
 
 impl<'a> Matched<'a> {
@@ -59,7 +61,7 @@ impl<'a> Matched<'a> {
     fn unless(is_all_listed: bool) -> Matched<'a> {
         Matched {
             schemas: (!is_all_listed).then(|| Schema::context("AnyObject")).into_iter().collect(),
-            kinds: Vec::new(),
+            ..Matched::default()
         }
     }
 
@@ -77,10 +79,9 @@ impl<'a> Matched<'a> {
         }
         for (table, kind) in found {
             self.kinds.push(kind);
-            self.schemas.push(match kind.subresources.iter().find(|it| it.name == subresource) {
-                Some(carried) if carried.kind != kind.name => Schema::context(&carried.kind),
-                _ => table.schema(kind),
-            });
+            let other = kind.subresources.iter().find(|it| it.name == subresource && it.kind != kind.name);
+            self.has_other_objects |= other.is_some();
+            self.schemas.push(other.map_or(table.schema(kind), |carried| Schema::context(&carried.kind)));
         }
     }
 

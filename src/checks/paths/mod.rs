@@ -5,6 +5,7 @@ mod cel;
 mod cel_policy;
 mod condition;
 mod jmespath;
+mod kinds_apart;
 mod kyverno;
 mod literals;
 mod matched;

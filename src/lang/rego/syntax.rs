@@ -82,7 +82,35 @@ pub enum TermKind {
     },
 }
 
+impl Tree {
+    /// The bodies of every definition of a rule or function.
+    pub fn bodies_of<'t>(&'t self, name: &'t str) -> impl Iterator<Item = &'t [Statement]> {
+        self.rules
+            .iter()
+            .filter(move |rule| rule.name == name)
+            .flat_map(|rule| &rule.branches)
+            .map(|(_, body)| &body[..])
+    }
+}
+
+impl Statement {
+    pub fn holding(&self) -> Option<&Term> {
+        if let Statement::Holds(term) = self { Some(term) } else { None }
+    }
+}
+
 impl Term {
+    /// The `a` of `a[_]`.
+    pub fn iterated(&self) -> Option<&Term> {
+        let TermKind::Index(parts) = &self.kind else { return None };
+        parts[1].as_name().filter(|index| *index == "_").map(|_| &parts[0])
+    }
+
+    /// The `a.b` of `input.parameters.a.b`.
+    pub fn parameter(&self) -> Option<Text> {
+        self.dotted()?.strip_prefix("input.parameters.").map(Text::from)
+    }
+
     pub fn as_name(&self) -> Option<&Text> {
         if let TermKind::Name(name) = &self.kind { Some(name) } else { None }
     }
