@@ -13,58 +13,64 @@ use crate::source::{EntryKind, Files, ReadError};
 pub struct Roots<'a> {
     files: &'a dyn Files,
     options: &'a Options,
-    configured: Nearest,
-    repositories: Nearest,
+    /// By the bytes of a folder's path, which hash faster than its components.
+    known: HashMap<OsString, Option<Root>>,
     settings: HashMap<PathBuf, Arc<Settings>>,
 }
 
-/// By the bytes of a folder's path, which hash faster than its components.
-type Nearest = HashMap<OsString, Option<Arc<Path>>>;
+type Root = (Mark, Arc<Path>);
 
-/// The nearest folder, from this one upwards, that is marked.
-fn nearest(known: &mut Nearest, folder: &Path, is_marked: &dyn Fn(&Path) -> bool) -> Option<Arc<Path>> {
-    if let Some(found) = known.get(folder.as_os_str()) {
-        return found.clone();
+/// What makes a folder the root of a project.
+#[derive(Clone, Copy, PartialEq)]
+enum Mark {
+    Configured,
+    Repository,
+}
+
+impl Mark {
+    fn of(files: &dyn Files, folder: &Path) -> Option<Mark> {
+        if files.kind(&folder.join(config::FILE_NAME)) == Some(EntryKind::File) {
+            return Some(Mark::Configured);
+        }
+        files.kind(&folder.join(".git")).map(|_| Mark::Repository)
     }
-    let found = if is_marked(folder) {
-        Some(folder.into())
-    } else {
-        folder.parent().and_then(|it| nearest(known, it, is_marked))
-    };
-    known.insert(folder.into(), found.clone());
-    found
-}
-
-fn is_configured(files: &dyn Files, folder: &Path) -> bool {
-    files.kind(&folder.join(config::FILE_NAME)) == Some(EntryKind::File)
-}
-
-fn is_repository(files: &dyn Files, folder: &Path) -> bool {
-    files.kind(&folder.join(".git")).is_some()
 }
 
 impl<'a> Roots<'a> {
     pub fn new(files: &'a dyn Files, options: &'a Options) -> Roots<'a> {
-        Roots { files, options, configured: HashMap::new(), repositories: HashMap::new(), settings: HashMap::new() }
+        Roots { files, options, known: HashMap::new(), settings: HashMap::new() }
     }
 
     /// The nearest folder with a `lint.toml`, or else the root of the git repository.
     pub fn root_of(&mut self, folder: &Path) -> Option<Arc<Path>> {
-        let files = self.files;
-        nearest(&mut self.configured, folder, &|it| is_configured(files, it))
-            .or_else(|| nearest(&mut self.repositories, folder, &|it| is_repository(files, it)))
+        self.find(folder).map(|(_, root)| root)
     }
 
     /// Looks into many folders at once, to spare [`Roots::root_of`] from asking the disk about each in turn.
     pub fn look_ahead(&mut self, mut folders: Vec<&Path>) {
         let files = self.files;
         folders.dedup_by(|one, other| one.as_os_str() == other.as_os_str());
-        let marks = parallel_map(&folders, |folder| (is_configured(files, folder), is_repository(files, folder)));
-        for (folder, marks) in folders.into_iter().zip(marks) {
-            let is_own = |it: &Path| it.as_os_str() == folder.as_os_str();
-            nearest(&mut self.configured, folder, &|it| if is_own(it) { marks.0 } else { is_configured(files, it) });
-            nearest(&mut self.repositories, folder, &|it| if is_own(it) { marks.1 } else { is_repository(files, it) });
+        self.known.reserve(folders.len());
+        for (folder, mark) in folders.iter().zip(parallel_map(&folders, |folder| Mark::of(files, folder))) {
+            self.note(folder, mark);
         }
+    }
+
+    fn find(&mut self, folder: &Path) -> Option<Root> {
+        match self.known.get(folder.as_os_str()) {
+            Some(found) => found.clone(),
+            None => self.note(folder, Mark::of(self.files, folder)),
+        }
+    }
+
+    fn note(&mut self, folder: &Path, mark: Option<Mark>) -> Option<Root> {
+        let above = folder.parent().filter(|_| mark != Some(Mark::Configured)).and_then(|it| self.find(it));
+        let found = match (mark, above) {
+            (_, above @ Some((Mark::Configured, _))) | (None, above) => above,
+            (Some(mark), _) => Some((mark, folder.into())),
+        };
+        self.known.insert(folder.into(), found.clone());
+        found
     }
 
     pub fn settings(&mut self, root: &Path) -> Result<Arc<Settings>, Error> {

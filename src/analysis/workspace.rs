@@ -1,4 +1,4 @@
-use std::collections::BTreeMap;
+use std::collections::btree_map::{BTreeMap, Entry};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -67,22 +67,18 @@ pub fn load(files: &dyn Files, paths: &[PathBuf], options: &Options) -> Result<V
     let mut workspace_of = |folder: &Path| -> Result<(Arc<Path>, Arc<Settings>), Error> {
         let found = roots.root_of(folder);
         let root = found.clone().unwrap_or_else(|| loose_root.unwrap_or(folder).into());
-        if !workspaces.contains_key(&root) {
-            let is_whole = found.is_none() || paths.iter().any(|path| root.starts_with(path));
-            let settings = roots.settings(&root)?;
-            workspaces.insert(
-                root.clone(),
-                Workspace {
-                    settings,
-                    manifests: Vec::new(),
-                    unreadable: Vec::new(),
-                    is_whole,
-                    paths: paths.to_vec(),
-                    rendered_project: None,
-                },
-            );
-        }
-        Ok((root.clone(), workspaces[&root].settings.clone()))
+        let workspace = match workspaces.entry(root.clone()) {
+            Entry::Occupied(entry) => entry.into_mut(),
+            Entry::Vacant(entry) => entry.insert(Workspace {
+                settings: roots.settings(&root)?,
+                manifests: Vec::new(),
+                unreadable: Vec::new(),
+                is_whole: found.is_none() || paths.iter().any(|path| root.starts_with(path)),
+                paths: paths.to_vec(),
+                rendered_project: None,
+            }),
+        };
+        Ok((root, workspace.settings.clone()))
     };
 
     let (mut listed, mut custom_kinds) = (Vec::new(), Vec::new());

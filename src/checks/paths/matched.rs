@@ -69,7 +69,8 @@ impl<'a> Matched<'a> {
         let built_in = Table::kubernetes();
         let mut found: Vec<(&Table, &Kind)> = Vec::new();
         if !Glob::has_wildcard(word) && !Glob::has_wildcard(subresource) {
-            found.extend(built_in.kinds().iter().filter(|kind| fits(kind)).map(|kind| (built_in, kind)));
+            let is_called_so = |kind: &&Kind| kind.name == word || kind.plural == word;
+            found.extend(built_in.kinds().iter().filter(is_called_so).filter(|it| fits(it)).map(|it| (built_in, it)));
             if found.is_empty() {
                 found.extend(context.project.custom_kinds(word).into_iter().filter(|(_, kind)| fits(kind)));
             }
