@@ -5,10 +5,11 @@ use crate::kube::{ApiVersion, Kind, Operation, Table};
 use crate::lang::Glob;
 use crate::model::Object;
 use crate::model::field::{Names, literal};
-use crate::model::kyverno::{KindSelector, Match};
+use crate::model::kyverno::{KindSelector, Lookup, Match};
 use crate::model::resources::{ResourceRule, split_resource};
 use crate::source::words::{closest, code, or_list};
 use crate::source::{Severity, Span, Spanned, Text};
+use crate::yaml::Node;
 
 /// Groups that were built in once, whose kinds the table no longer has.
 const RETIRED_GROUPS: [&str; 1] = ["extensions"];
@@ -243,6 +244,18 @@ fn version_fault(rule: &ResourceRule, kind: &Kind) -> Option<Fault> {
     })
 }
 
+fn check_api_call(context: &mut Context, call: &Node) {
+    let url = call.get("urlPath");
+    let Some(Lookup { group, plural, .. }) = url.as_str().and_then(|url| Lookup::of(call, url)) else { return };
+    if is_built_in_group(group)
+        && plural.bytes().all(|byte| byte.is_ascii_alphabetic())
+        && let Some(fault) = judge(context, plural, &[group], |kind| &kind.plural)
+    {
+        let message = format!("{}, so this call finds nothing", fault.message);
+        context.report(url.span, message).severity(Severity::Warning).suggest(fault.meant);
+    }
+}
+
 pub fn unknown_kind(context: &mut Context) {
     for matching in context.kyverno_matches() {
         for selector in matching.kinds() {
@@ -258,6 +271,9 @@ pub fn unknown_kind(context: &mut Context) {
         if let Some(fault) = judge(context, &name, &[ApiVersion::parse(&version).group], |kind| &kind.name) {
             report(context, generate.get("kind").span, fault);
         }
+    }
+    for entry in context.kyverno_rules().iter().flat_map(|rule| rule.context.iter()) {
+        check_api_call(context, entry.node.get("apiCall"));
     }
     for resources in context.match_resources() {
         resources.rules.iter().chain(resources.excluded.iter()).for_each(|rule| check_rule(context, rule));

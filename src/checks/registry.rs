@@ -58,7 +58,7 @@ rules! {
     "kinds" {
         "unknown-kind" Error => kinds::unknown_kind,
         "operation-never-sent" Error => kinds::operation_never_sent,
-        "impossible-name" Error => logic::matching::impossible_name,
+        "impossible-name" Error => logic::names::impossible_name,
     }
     "expressions" {
         "invalid-expression" Error => paths::check,

@@ -52,14 +52,17 @@ pub fn is_qualified_name(text: &str) -> bool {
     prefix.is_none_or(is_dns_subdomain) && !name.is_empty() && is_label_value(name)
 }
 
-pub const ACCOUNT_FORM: &str = "write `system:serviceaccount:NAMESPACE:NAME`";
+pub const NO_USER: &str = "no user has this name: it is a group's, or a ServiceAccount's with a part missing";
+pub const ACCOUNT_FORM: &str = "a ServiceAccount is `system:serviceaccount:NAMESPACE:NAME`";
 
-/// Whether a user name starts like a ServiceAccount's, but lacks a part or is that of their group.
-pub fn is_broken_account(name: &str) -> bool {
+/// Whether a name is that of a built-in group, or starts like a ServiceAccount's but lacks a part.
+pub fn is_no_user(name: &str) -> bool {
     match name.split(':').collect::<Vec<_>>()[..] {
         _ if name.contains(['*', '?', '{']) => false,
         ["system", "serviceaccount", _, account] => account.is_empty(),
-        ["system", "serviceaccount" | "serviceaccounts", ..] => true,
+        ["system", "serviceaccount" | "serviceaccounts", ..] | ["system", "masters" | "nodes" | "authenticated"] => {
+            true
+        }
         _ => false,
     }
 }

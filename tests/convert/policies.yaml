@@ -12,7 +12,7 @@ spec:
         failureAction: Enforce
         failureActionOverrides:
           - {action: Audit, namespaces: [lab]}
-        message: "{{ element.name }} has no pinned image"
+        message: "{{ to_string(element.name) }} has no pinned image"
         foreach:
           - list: request.object.spec.[containers, initContainers, ephemeralContainers][]
             pattern: {image: "!*:latest"}

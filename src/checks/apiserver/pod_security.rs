@@ -1,13 +1,18 @@
 //! Pod Security labels, and the plugin's cluster-wide settings.
 
+use std::collections::HashSet;
+
 use crate::checks::Context;
-use crate::kube::names::{ACCOUNT_FORM, is_broken_account, is_dns_label};
+use crate::kube::ApiVersion;
+use crate::kube::names::{ACCOUNT_FORM, is_dns_label, is_no_user};
 use crate::model::Object;
 use crate::model::apiserver::PodSecurityConfiguration;
 use crate::model::pod_security::{LABEL_PREFIX, Level, MODES, label_meant};
 use crate::source::Severity;
 use crate::source::words::closest;
 use crate::yaml::{Entry, Node};
+
+const CONFIGURATION_GROUP: &str = "pod-security.admission.config.k8s.io";
 
 /// The last release whose additions to the standards matter to every workload.
 const OLDEST_SOUND_PIN: u32 = 22;
@@ -22,12 +27,21 @@ pub fn invalid_pod_security(context: &mut Context) {
                 .report(name.span, "this is no namespace's name, so the API server fails to start")
                 .help("list each namespace: there are no wildcards");
         }
-        let is_group = |name: &str| {
-            is_broken_account(name)
-                || matches!(name, "system:masters" | "system:nodes" | "system:authenticated")
-                || name.contains('*')
-        };
-        for name in settings.exempt_usernames.iter().filter(|name| is_group(name)) {
+        for names in [&settings.exempt_namespaces, &settings.exempt_usernames, &settings.exempt_runtime_classes] {
+            let mut seen = HashSet::new();
+            for name in names.iter().filter(|name| !seen.insert(name.as_str())) {
+                context.report(name.span, "this is listed twice, so the API server fails to start");
+            }
+        }
+        let version = settings.node.get("apiVersion");
+        if version.as_str().is_some_and(|it| ApiVersion::parse(it).group != CONFIGURATION_GROUP)
+            && matches!(context.document.object, Object::AdmissionConfiguration(_))
+        {
+            context
+                .report(version.span, "the plugin's settings have another API group, so the API server fails to start")
+                .suggest(Some(format!("{CONFIGURATION_GROUP}/v1")));
+        }
+        for name in settings.exempt_usernames.iter().filter(|name| is_no_user(name) || name.contains('*')) {
             context
                 .report(name.span, "only exact user names are compared, not groups or patterns, so this exempts nobody")
                 .help(ACCOUNT_FORM);

@@ -3,12 +3,15 @@
 use crate::checks::Context;
 use crate::checks::references::policies_of;
 use crate::kube::POD_CONTROLLERS;
+use crate::kube::pod_security::{CONTROLS, Level};
 use crate::lang::Glob;
+use crate::model::cel_policy::CelException;
 use crate::model::kyverno::{Check, ExceptionEntry, Form, Policy, Rule, copy_names};
 use crate::model::{Document, Family, Object};
 use crate::scope::{Attribute, Scope, Test};
 use crate::source::words::{and_list, code};
 use crate::source::{Fix, Safety, Severity, Text};
+use crate::yaml::Node;
 use crate::yaml::edit::{self, New};
 
 pub fn misses_autogen_rule(context: &mut Context) {
@@ -85,7 +88,24 @@ pub fn misses_pods(context: &mut Context) {
             named.flat_map(|rule| policy.autogen.copies(rule)).any(|copy| copy.kinds.contains(&"Job".into()))
         })
     };
-    if with_pods.is_empty() && exception.entries.iter().any(names_pod_rule) {
+    let names_only_copies = |entry: &&ExceptionEntry| {
+        let others = || exception.entries.iter().filter(|it| it.policy.as_str() == entry.policy.as_str());
+        let is_left_out = |policy: &Policy, rule: &Rule| {
+            let mut copies = policy.autogen.copies(rule).into_iter().filter_map(|copy| copy.name);
+            rule.name.as_str().is_some_and(|name| others().all(|it| it.names_rule(name).is_no()))
+                && copies.any(|name| entry.names_rule(&name).is_yes())
+        };
+        let copies = policies_of(context, entry);
+        !copies.is_empty() && copies.iter().all(|(_, policy)| policy.rules.iter().any(|rule| is_left_out(policy, rule)))
+    };
+    if let Some(entry) = exception.entries.iter().find(names_only_copies).filter(|_| exception.entries.complete) {
+        context
+            .report(
+                entry.rules.span,
+                format!("this exempts the {}, but its Pods are checked by the rule itself", controller.kind),
+            )
+            .help("add the rule's own name beside the `autogen-` one");
+    } else if with_pods.is_empty() && exception.entries.iter().any(names_pod_rule) {
         context
             .report(
                 controller.span,
@@ -119,7 +139,33 @@ pub fn misses_pods(context: &mut Context) {
     }
 }
 
+/// An exception whose conditions hold for nothing that its policies match.
+fn ineffective_in_cel(context: &mut Context, exception: &CelException) {
+    let (scope, kyverno) = (exception.conditions.conditions_scope(), context.settings.config.targets.kyverno);
+    let is_apart = |document: &&Document| {
+        matches!(&document.object, Object::CelPolicy(policy) if policy.has_autogen(kyverno.map(|it| it.minor)).is_no()
+            && policy.runs_at_admission().is_yes()
+            && policy.constraints.scope().intersect(scope.clone()).is_certainly_empty())
+    };
+    let copies = exception.policies.iter().map(|it| {
+        let copies = context.project.definitions(&Family::CelPolicy(it.kind.as_str()?.into()), it.name.as_str()?);
+        copies.first().copied().filter(|_| copies.iter().all(is_apart))
+    });
+    let apart = copies.collect::<Option<Vec<_>>>().filter(|_| exception.policies.complete && scope.is_empty().is_no());
+    if let Some(policy) = apart.and_then(|all| all.first().copied()) {
+        context
+            .report(
+                exception.conditions.span,
+                "these conditions hold for nothing that its policies match, so it exempts nothing",
+            )
+            .related(policy.locate(policy.root().get("spec").key_span("matchConstraints")), "what the policy matches");
+    }
+}
+
 pub fn ineffective_exception(context: &mut Context) {
+    if let Object::CelException(exception) = &context.document.object {
+        return ineffective_in_cel(context, exception);
+    }
     let Object::Exception(exception) = &context.document.object else { return };
     let entries = exception.entries.iter().map(|entry| (entry, policies_of(context, entry)));
     let entries: Vec<_> = entries.collect();
@@ -177,6 +223,17 @@ pub fn ineffective_exception(context: &mut Context) {
                 "these are no `podSecurity` rules, so Kyverno passes over the controls and waives the rules whole",
             )
             .related(document.locate(first.node.key_span("validate")), "this rule");
+    } else if named().all(|(.., rule)| rule.node.at("validate.podSecurity.level").as_str() == Some("baseline")) {
+        let is_restricted = |name: &&Node| {
+            let mut controls = CONTROLS.iter().filter(|it| name.as_str() == Some(it.name)).peekable();
+            controls.peek().is_some() && controls.all(|it| it.level == Level::Restricted)
+        };
+        for name in exception.pod_security.iter().map(|it| it.get("controlName")).filter(is_restricted) {
+            context
+                .report(name.span, "the `baseline` level does not have this control, so waiving it changes nothing")
+                .severity(Severity::Advice)
+                .related(document.locate(first.node.at("validate.podSecurity.level").span), "the rule's level");
+        }
     }
 }
 

@@ -43,7 +43,7 @@ pub fn autogen_off(context: &mut Context) {
             && rule.patterns().iter().any(|it| it.entry("spec").is_some())
     };
     let (Autogen::Off(blocker), true) =
-        (&policy.autogen, annotation.is_absent() && policy.rules.iter().any(|rule| is_pod_check(&rule)))
+        (&policy.autogen, !annotation.is_unknown() && policy.rules.iter().any(|rule| is_pod_check(&rule)))
     else {
         return;
     };
@@ -60,7 +60,11 @@ pub fn autogen_off(context: &mut Context) {
         ),
         _ => return,
     };
-    context.report(blocker.span, cause).severity(severity).help(help);
+    let asked = annotation.span().map(|span| context.document.locate(span));
+    let finding = context.report(blocker.span, cause).severity(severity).help(help);
+    if let Some(asked) = asked {
+        finding.related(asked, "this does not turn it on again");
+    }
 }
 
 fn cel_autogen_off(context: &mut Context, policy: &CelPolicy) {

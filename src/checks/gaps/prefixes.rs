@@ -1,6 +1,6 @@
 //! The parameters that a template's Rego takes for the allowed starts of an image's name.
 
-use crate::lang::rego::syntax::{Members, Statement, Term, TermKind, Tree};
+use crate::lang::rego::syntax::{Statement, Term, TermKind, Tree};
 use crate::source::Text;
 
 /// Those whose test a `violation` negates: in place, through a function, or over a list of results.
@@ -9,7 +9,7 @@ pub(super) fn allowed_prefixes(tree: &Tree) -> Vec<Text> {
     for body in tree.bodies_of("violation") {
         for statement in body {
             let Statement::Not(term @ Term { kind: TermKind::Call(name, arguments), .. }) = statement else { continue };
-            let results = match arguments.first().map(|it| &resolved(it, body).kind) {
+            let results = match arguments.first().map(|it| &it.resolved(body).kind) {
                 Some(TermKind::Comprehension { body, .. }) if name == "any" => Some(&body[..]),
                 _ => None,
             };
@@ -29,7 +29,7 @@ fn prefix_parameter(term: &Term, body: &[Statement]) -> Option<Text> {
         TermKind::Operator("=" | ":=", sides) => prefix_parameter(&sides[1], body),
         TermKind::Call(name, arguments) if matches!(name.as_str(), "startswith" | "strings.any_prefix_match") => {
             let [subject, prefix] = &arguments[..] else { return None };
-            let prefix = resolved(prefix, body);
+            let prefix = prefix.resolved(body);
             prefix
                 .iterated()
                 .unwrap_or(prefix)
@@ -38,17 +38,4 @@ fn prefix_parameter(term: &Term, body: &[Statement]) -> Option<Text> {
         }
         _ => None,
     }
-}
-
-/// What a variable is given or goes through in a body, or else the term itself.
-fn resolved<'t>(term: &'t Term, body: &'t [Statement]) -> &'t Term {
-    let is_it = |other: &Term| other.as_name().is_some_and(|name| Some(name) == term.as_name());
-    let source = body.iter().find_map(|statement| match statement {
-        Statement::Holds(Term { kind: TermKind::Operator("=" | ":=", sides), .. }) if is_it(&sides[0]) => {
-            Some(&sides[1])
-        }
-        Statement::Some(Members { value, collection, .. }) if is_it(value) => Some(collection),
-        _ => None,
-    });
-    source.unwrap_or(term)
 }

@@ -5,7 +5,9 @@ use crate::checks::Context;
 use crate::checks::paths::{self, Matched};
 use crate::kube::Kind;
 use crate::model::cel_policy::CelPolicy;
+use crate::model::expression::Expression;
 use crate::model::kyverno::{KindSelector, Rule};
+use crate::model::resources::ResourceRule;
 use crate::source::{Severity, Span};
 
 const SCALING: &str = "`kubectl scale` and autoscalers change `replicas`";
@@ -70,6 +72,20 @@ fn in_cel_policy(context: &mut Context, policy: &CelPolicy) {
         }
     } else if reads_debuggers {
         missing_subresource(context, policy, &["pods"], ("ephemeralcontainers", DEBUGGING));
+    }
+    let is_update_only =
+        |it: &ResourceRule| it.operations.texts().eq(["UPDATE"]) && !it.resources.texts().any(|it| it.contains('/'));
+    let is_about_change = |it: &&Expression| {
+        it.tree().is_none_or(|tree| tree.any(&mut |part| matches!(part.as_ident(), Some("oldObject" | "request"))))
+    };
+    if let Some(rule) =
+        rules.first().filter(|_| rules.iter().all(is_update_only) && first_read(context, "spec").is_some())
+        && !context.expressions().iter().any(is_about_change)
+    {
+        context
+            .report(rule.operations.span, "only UPDATE is checked, so an object can be created with what this forbids")
+            .severity(Severity::Advice)
+            .help("add CREATE");
     }
     if first_read(context, "replicas").is_some() {
         missing_subresource(context, policy, &["deployments", "statefulsets", "replicasets"], ("scale", SCALING));

@@ -4,9 +4,12 @@ use super::bounds::{Bound, always_any, never_all};
 use crate::checks::Context;
 use crate::lang::cel::{BinaryOperator, Expr, ExprKind, Literal};
 use crate::lang::{Glob, jmespath};
+use crate::model::Object;
+use crate::model::cel_policy::CelPolicy;
 use crate::model::kyverno::{Check, Condition, Conditions, Operator, Rule};
 use crate::scope::{Attribute, Scope, Test};
 use crate::source::{Severity, Span};
+use crate::yaml::Node;
 
 pub fn constant_condition(context: &mut Context) {
     crate::checks::paths::check(context);
@@ -16,6 +19,11 @@ pub fn constant_condition(context: &mut Context) {
             never_denies(context, rule, conditions);
         }
     }
+    match &context.document.object {
+        Object::ConstraintTemplate(template) => super::rego::check(context, template),
+        Object::CelPolicy(policy) => repeated_condition(context, policy),
+        _ => {}
+    }
     for expression in context.expressions() {
         let Some(tree) = expression.tree() else { continue };
         tree.walk(&mut |part| {
@@ -24,6 +32,23 @@ pub fn constant_condition(context: &mut Context) {
                 context.report(span, message);
             }
         });
+    }
+}
+
+/// A validation that asks for what a match condition has already seen to.
+fn repeated_condition(context: &mut Context, policy: &CelPolicy) {
+    let is_same = |one: &Node, other: &Node| {
+        one.as_str().zip(other.as_str()).is_some_and(|(one, other)| one.trim() == other.trim())
+    };
+    for node in policy.program.validations.iter().map(|it| &it.expression.node) {
+        let mut conditions = policy.conditions.iter().map(|it| &it.expression.node);
+        if let Some(condition) = conditions.find(|it| is_same(it, node) && it.as_str() != Some("true")) {
+            let place = context.document.locate(node.span);
+            context
+                .report(condition.span, "this passes over every request that would fail a validation")
+                .severity(Severity::Warning)
+                .related(place, "the same test");
+        }
     }
 }
 
@@ -57,6 +82,12 @@ fn contradictions(context: &mut Context, conditions: &Conditions) {
     }
     if let Some(any) = conditions.any.as_ref().filter(|any| on_one_value(any.iter().filter_map(ordering), always_any)) {
         context.report(any.span, "every number meets one of these conditions").help("list them under `all`");
+    }
+    for condition in conditions.iter() {
+        let [key, value] = [&condition.key, &condition.value].map(|it| it.as_str().and_then(jmespath::sole_variable));
+        if key.is_some() && key == value {
+            context.report(condition.value.span, "this compares a value with itself");
+        }
     }
     let is_on_length = |key: &str| jmespath::parse(key).is_ok_and(|ast| jmespath::is_length(&ast));
     for condition in conditions

@@ -1,6 +1,5 @@
 use crate::checks::Context;
 use crate::kube::Table;
-use crate::kube::names::{ACCOUNT_FORM, is_broken_account, is_dns_label};
 use crate::lang::Glob;
 use crate::model::field::Names;
 use crate::model::gatekeeper::Constraint;
@@ -207,65 +206,4 @@ fn resources(context: &mut Context, resources: &MatchResources, conditions: Scop
     let document = context.document;
     let finding = context.report(span, format!("{message}, so nothing is checked"));
     parts.into_iter().for_each(|part| _ = finding.related(document.locate(part), "this must hold too"));
-}
-
-pub fn impossible_name(context: &mut Context) {
-    for filter in context.kyverno_matches().into_iter().flat_map(|matching| matching.filters.iter()) {
-        namespaces(context, &filter.namespaces);
-        for name in filter.names.iter().filter(|name| name.starts_with(['!', '^']) || name.contains(['|', ','])) {
-            context
-                .report(name.span, "no object has such a name")
-                .help("a name is a glob, with only `*` and `?`: list each one, and use `exclude` to negate");
-        }
-        let users = filter.subjects.iter().filter(|subject| subject.kind.as_str() == Some("User"));
-        for name in users.filter_map(|user| user.name.known()).filter(|name| is_broken_account(name)) {
-            context.report(name.span, "no ServiceAccount has this user name").help(ACCOUNT_FORM);
-        }
-        for subject in filter.subjects.iter().filter(|subject| subject.kind.as_str() == Some("ServiceAccount")) {
-            if let Some(name) = subject.name.known().filter(|name| name.contains(':')) {
-                let meant = name.rsplit(':').next().unwrap_or_default();
-                let fix = context.respelling(name.span, meant);
-                context.report(name.span, "Kyverno puts `system:serviceaccount:` and the namespace before this name itself, so it matches nobody").suggest(Some(meant)).fix(fix);
-            }
-        }
-    }
-    match &context.document.object {
-        Object::KyvernoPolicy(policy) => {
-            let own = policy
-                .rules
-                .iter()
-                .filter_map(Rule::validate)
-                .flat_map(|validate| validate.enforcement.overrides.iter());
-            policy.enforcement.overrides.iter().chain(own).for_each(|entry| namespaces(context, &entry.namespaces));
-        }
-        Object::Constraint(constraint) => {
-            [&constraint.namespaces, &constraint.excluded_namespaces].into_iter().for_each(|it| namespaces(context, it))
-        }
-        _ => {}
-    }
-    for rule in context.match_resources().into_iter().flat_map(|it| it.rules.iter().chain(it.excluded.iter())) {
-        for name in rule.names.iter().filter(|name| name.contains('*')) {
-            context
-                .report(name.span, "`resourceNames` has no wildcards, so this matches no object")
-                .help("test the name in a match condition");
-        }
-    }
-}
-
-fn namespaces(context: &mut Context, names: &Names) {
-    // `<name>` and names in capitals are left for somebody to fill in.
-    for name in names
-        .iter()
-        .filter(|name| !name.is_empty() && !name.contains(['<', '_']) && !is_dns_label(&name.replace(['*', '?'], "x")))
-    {
-        let help = match () {
-            _ if name.starts_with('!') => "there is no negation here: use `exclude`",
-            _ if name.contains([',', ' ', '|']) => "list each namespace on its own",
-            _ if name.contains(['.', '^', '$', '[', '(', '+']) => {
-                "this is a glob, not a regular expression: use only `*` and `?`"
-            }
-            _ => "a namespace's name has only lower-case letters, digits and `-`",
-        };
-        context.report(name.span, format!("no namespace can be called `{}`", name.value)).help(help);
-    }
 }

@@ -3,6 +3,8 @@
 mod bounds;
 pub mod conditions;
 pub mod matching;
+pub mod names;
 pub mod patterns;
+pub mod rego;
 pub mod rules;
 pub mod selectors;

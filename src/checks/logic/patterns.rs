@@ -60,6 +60,15 @@ fn walk(context: &mut Context, node: &Node, parent: Option<Key>) {
     node.items().iter().for_each(|item| walk(context, item, None));
     for entry in node.entries() {
         let key = Key::parse(&entry.key);
+        if Glob::has_wildcard(key.name) && !key.name.contains("{{") && parent.is_some_and(|it| !is_metadata_map(it)) {
+            context
+                .report(
+                    entry.key.span,
+                    "a key is a glob only under `labels` and `annotations`, and here it is plain text",
+                )
+                .severity(Severity::Warning)
+                .help("go through the keys with `keys()` in a `deny` condition");
+        }
         match key.anchor {
             Some(Anchor::Negation) => negation(context, entry, parent),
             _ => {

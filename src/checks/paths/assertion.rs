@@ -52,9 +52,23 @@ fn check<'a>(context: &mut Context<'a>, tree: &Node, current: &Shape<'a>) {
                     .advice_if(class.is_none())
                     .help("use `starts_with` or `wildcard` in the key");
             }
+            _ if entry.value.as_str().is_some_and(is_comparison) => {
+                context
+                    .report_as(
+                        "type-mismatch",
+                        entry.value.span,
+                        "values are only tested for equality, so this is plain text",
+                    )
+                    .severity(Severity::Warning)
+                    .help("compare in the key, as in ``(size >= `7`): true``");
+            }
             _ => check(context, &entry.value, &shape),
         }
     }
+}
+
+fn is_comparison(text: &str) -> bool {
+    text.strip_prefix(['<', '>']).is_some_and(|rest| rest.trim_start_matches('=').parse::<f64>().is_ok())
 }
 
 /// A provider's own values have a `*` too: alone, in an action such as `s3:*`, in a path, and before a domain.

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::{Class, Embedded, Shape, literals, step};
 use crate::checks::Context;
-use crate::kube::names::{ACCOUNT_FORM, is_broken_account};
+use crate::kube::names::{ACCOUNT_FORM, NO_USER, is_no_user};
 use crate::lang::cel::names::{self, COMPREHENSIONS, KYVERNO_NAMES, NAMESPACES};
 use crate::lang::cel::{BinaryOperator, Expr, ExprKind, Literal};
 use crate::lang::{PATCH_OPERATIONS, jmespath};
@@ -271,6 +271,19 @@ impl<'a> Typer<'_, 'a> {
         }
     }
 
+    /// A literal that the request's user or namespace is compared with.
+    fn check_name(&mut self, subject: &Expr, literal: &Expr) {
+        let Some((text, path)) = literal.as_string().and_then(|text| Some((text, subject.path()?))) else { return };
+        let (message, help) = match path[..] {
+            ["request", "userInfo", "username"] if is_no_user(text) => (NO_USER, ACCOUNT_FORM),
+            ["request", "namespace"] | ["object", "metadata", "namespace"] if text.contains([',', '|']) => {
+                ("no namespace has such a name", "list each namespace on its own")
+            }
+            _ => return,
+        };
+        self.report("impossible-name", literal.span, message).severity(Severity::Warning).help(help);
+    }
+
     fn check_function(&mut self, function: &Spanned<Text>, method_arguments: Option<usize>) {
         let (name, is_kyverno) = (function.as_str(), self.environment.is_kyverno);
         let target = self.context.settings.config.targets.kubernetes.map(|version| version.minor);
@@ -313,6 +326,7 @@ impl<'a> Typer<'_, 'a> {
         let member = match name {
             "optMap" | "optFlatMap" => receiver.clone(),
             _ if takes_two => receiver.member(),
+            _ if receiver.is_free_map() => Shape::of_class(Class::String),
             _ => receiver.item(),
         };
         let result = self.with_bound(variables, member, bodies);
@@ -339,11 +353,13 @@ impl<'a> Typer<'_, 'a> {
     fn binary(&mut self, operator: BinaryOperator, left: &Expr, right: &Expr) -> Shape<'a> {
         use BinaryOperator::*;
         let (one, other, span) = (self.shape(left), self.shape(right), left.span.to(right.span));
+        match (operator, &right.kind) {
+            (In, ExprKind::List(items)) => items.iter().for_each(|item| self.check_name(left, item)),
+            (Equal | NotEqual, _) => self.check_name(left, right),
+            _ => {}
+        }
         if let Some(text) = right.as_string().filter(|_| matches!(operator, Equal | NotEqual)) {
             self.check_glob(Some(left), right.span, text);
-            if last_name(left).is_some_and(|name| name == "username") && is_broken_account(text) {
-                self.report("impossible-name", right.span, "no ServiceAccount has this user name").help(ACCOUNT_FORM);
-            }
             if last_name(left).is_some_and(|name| name == "apiVersion") && text.contains('.') && !text.contains('/') {
                 self.report(
                     "type-mismatch",

@@ -35,6 +35,12 @@ pub fn check_values(context: &mut Context, condition: &Condition, field: Option<
             _ if field.name == "registry" && field.parent.declares("referenceWithTag") && text.contains('/') => {
                 ("`registry` is only the host, so it never has a `/`", "compare `reference` with a glob")
             }
+            _ if field.name == "tag" && field.parent.declares("referenceWithTag") && text.contains(':') => {
+                ("`tag` is only what follows the `:`", "leave out the `:` and what stands before it")
+            }
+            _ if text.contains(" | ") && !text.contains(['(', '[']) => {
+                ("only a pattern has `|`, and here this is one value", "write a list, with `AnyIn` or `AnyNotIn`")
+            }
             _ if literals::is_anchored_regex(text) => (
                 "a condition's value is a glob, so this regular expression is taken letter by letter",
                 "use `*` and `?`, or `regex_match` in the key",

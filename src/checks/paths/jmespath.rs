@@ -76,6 +76,18 @@ impl Typer<'_, '_> {
             Ast::Field { offset, name } => {
                 step(context, current, name, self.embedded.place(self.field_span(*offset, name))).0
             }
+            Ast::Subexpr { lhs, .. } if let (Ast::Not { node, .. }, Dialect::Kyverno) = (&**lhs, self.dialect) => {
+                let span = self.embedded.span(context, self.tail(node));
+                context
+                    .report_as(
+                        "invalid-expression",
+                        span,
+                        "`!` takes only this, and a field of the result is always null",
+                    )
+                    .severity(Severity::Warning)
+                    .help("put the whole path in parentheses");
+                Shape::default()
+            }
             Ast::Subexpr { lhs, rhs, .. } => {
                 let left = of(lhs, current);
                 of(rhs, &left)

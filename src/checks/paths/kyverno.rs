@@ -275,6 +275,21 @@ fn fails_on_absence(ast: &Ast) -> bool {
     subject.and_then(jmespath::field_path).is_some()
 }
 
+fn refuse_elements(context: &mut Context, message: &Node) {
+    let text = message.as_str().unwrap_or_default();
+    if let Some(span) = jmespath::variables(text).into_iter().find(|it| text[it.range()].trim().starts_with("element"))
+    {
+        let span = context.span_in(message, span);
+        context
+            .report_as(
+                "invalid-expression",
+                span,
+                "the rule's message stands outside `foreach`, so Kyverno refuses an element in it",
+            )
+            .help("move this text to the `message` of a condition inside the entry");
+    }
+}
+
 fn check_old_object(context: &mut Context, rule: &Rule, first_read: usize) {
     let filters = &rule.matches.filters;
     let only_creates = !filters.is_empty()
@@ -313,8 +328,11 @@ pub fn check_rule<'a>(context: &mut Context<'a>, policy: &Policy, rule: &'a Rule
     match &rule.body {
         Body::Validate(validate) => {
             variables.check(context, &validate.check, &root, 0);
-            // With `foreach`, the message is filled in among the variables of the entry that failed.
-            variables.complete &= !matches!(validate.check, Check::Foreach(_));
+            if let Check::Foreach(_) = validate.check {
+                // The message is filled in among the variables of the entry that failed.
+                variables.complete = false;
+                refuse_elements(context, validate.node.get("message"));
+            }
             variables.strings(context, validate.node.get("message"));
         }
         Body::Mutate(mutate) => {

@@ -4,8 +4,8 @@ use super::matched::{Matched, request_with};
 use super::shape::Lookup;
 use super::{Class, Embedded, Shape, cel_policy, step};
 use crate::checks::Context;
+use crate::checks::logic::rego::EACH_ENTRY;
 use crate::kube::Schema;
-use crate::lang::rego::syntax::{self, Statement, Term, TermKind};
 use crate::lang::rego::{self, Member, Module, Reference};
 use crate::model::gatekeeper::{Constraint, ConstraintTemplate, Rego};
 use crate::model::{Family, Object};
@@ -99,7 +99,6 @@ pub fn check_template<'a>(context: &mut Context<'a>, template: &'a ConstraintTem
     for reference in &module.references {
         check_idioms(context, text, &module, reference, &embedded);
     }
-    check_allow_lists(context, text, &embedded);
     // Container lists are often named in strings, which the rules about gaps count as reads.
     for string in module.strings.iter().filter(|string| string.ends_with("ontainers")) {
         step(context, &Shape::default(), string, embedded.place(string.span));
@@ -190,27 +189,12 @@ fn check_idioms(context: &mut Context, text: &str, module: &Module, reference: &
             && next_line.ends_with(&format!(", {variable})"))
         {
             let span = embedded.span(context, reference.span);
-            report_each_entry(context, span, "negate a test of all entries, such as `strings.any_prefix_match`");
+            context
+                .report_as("constant-condition", span, EACH_ENTRY)
+                .severity(Severity::Warning)
+                .help("negate a test of all entries, such as `strings.any_prefix_match`");
         }
     }
-}
-
-/// `value != input.parameters.allowed[_]`.
-fn check_allow_lists(context: &mut Context, text: &str, embedded: &Embedded) {
-    let Some(Ok(tree)) = text.contains("!=").then(|| syntax::parse(text)) else { return };
-    for term in tree.bodies_of("violation").flatten().filter_map(Statement::holding) {
-        if let TermKind::Operator("!=", sides) = &term.kind
-            && sides.iter().any(|side| side.iterated().and_then(Term::parameter).is_some())
-        {
-            let span = embedded.span(context, term.span);
-            report_each_entry(context, span, "put the entries in a set, and write `not allowed[value]`");
-        }
-    }
-}
-
-fn report_each_entry(context: &mut Context, span: Span, help: &str) {
-    let message = "this is a violation as soon as one entry does not fit, so with two entries nothing is allowed";
-    context.report_as("constant-condition", span, message).severity(Severity::Warning).help(help);
 }
 
 pub fn check_constraint<'a>(context: &mut Context<'a>, constraint: &Constraint) {

@@ -100,6 +100,19 @@ impl Statement {
 }
 
 impl Term {
+    /// What a variable is given or goes through in a body, or else the term itself.
+    pub fn resolved<'t>(&'t self, body: &'t [Statement]) -> &'t Term {
+        let is_it = |other: &Term| other.as_name().is_some_and(|name| Some(name) == self.as_name());
+        let source = body.iter().find_map(|statement| match statement {
+            Statement::Holds(Term { kind: TermKind::Operator("=" | ":=", sides), .. }) if is_it(&sides[0]) => {
+                Some(&sides[1])
+            }
+            Statement::Some(Members { value, collection, .. }) if is_it(value) => Some(collection),
+            _ => None,
+        });
+        source.unwrap_or(self)
+    }
+
     /// The `a` of `a[_]`.
     pub fn iterated(&self) -> Option<&Term> {
         let TermKind::Index(parts) = &self.kind else { return None };
