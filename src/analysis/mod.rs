@@ -99,14 +99,12 @@ impl Report {
 
     pub fn of(workspaces: &[Workspace], files: &dyn Files) -> Report {
         let mut report = Report::default();
-        let all = workspaces.iter().flat_map(|workspace| workspace.check(files));
-        // These come nearly sorted, which those without a finding would spoil.
-        let (clean, mut faulty): (Vec<FileReport>, Vec<FileReport>) = all.partition(|file| file.findings.is_empty());
-        faulty.sort_by(|one, other| {
+        let mut reports: Vec<FileReport> = workspaces.iter().flat_map(|workspace| workspace.check(files)).collect();
+        reports.sort_by(|one, other| {
             one.findings.first().map(Finding::order).cmp(&other.findings.first().map(Finding::order))
         });
-        report.findings.reserve(faulty.iter().map(|file| file.findings.len()).sum());
-        clean.into_iter().chain(faulty).for_each(|file| report.add(file));
+        report.findings.reserve(reports.iter().map(|file| file.findings.len()).sum());
+        reports.into_iter().for_each(|file| report.add(file));
         report.fail_on = workspaces.iter().map(|it| it.settings.config.fail_on.unwrap_or(Severity::Warning)).min();
         report
     }

@@ -353,8 +353,8 @@ pub fn operation_never_sent(context: &mut Context) {
     for filter in context.kyverno_rules().iter().flat_map(|rule| rule.matches.filters.iter()) {
         let is_plain = |selector: &KindSelector| selector.subresource.as_str().is_empty();
         // A custom kind may share a built-in one's name, but it is never connected to.
-        let connects_to_objects =
-            filter.operations.texts().eq(["CONNECT"]) && filter.kinds.has(|it| !is_plain(it)).is_no();
+        let connects_to_objects = filter.operations.texts().eq(["CONNECT"])
+            && filter.kinds.has(|it| !is_plain(it) || Kind::built_in(it.kind.as_str()).is_none()).is_no();
         for selector in filter.kinds.iter().filter(|it| connects_to_objects || !is_plain(it)) {
             let received =
                 Kind::built_in(selector.kind.as_str()).and_then(|kind| received(kind, selector.subresource.as_str()));

@@ -86,7 +86,7 @@ fn contradictions(context: &mut Context, conditions: &Conditions) {
     for condition in conditions.iter() {
         let [key, value] = [&condition.key, &condition.value].map(|it| it.as_str().and_then(jmespath::sole_variable));
         if key.is_some() && key == value {
-            context.report(condition.value.span, "this compares a value with itself");
+            context.report(condition.value.span, "this compares a value with itself").severity(Severity::Warning);
         }
     }
     let is_on_length = |key: &str| jmespath::parse(key).is_ok_and(|ast| jmespath::is_length(&ast));

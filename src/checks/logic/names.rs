@@ -84,7 +84,9 @@ fn images(context: &mut Context) {
     let in_cel = context.cel_policy().into_iter().flat_map(|it| it.spec.get("matchImageReferences").items());
     for node in listed.chain(in_cel.map(|reference| reference.get("glob"))).collect::<Vec<&Node>>() {
         let help = match literal(node) {
-            Some(glob) if glob.starts_with('^') || glob.contains('\\') => "this is a glob, not a regular expression",
+            Some(glob) if glob.starts_with('^') || glob.ends_with('$') || glob.contains("/.*") => {
+                "this is a glob, not a regular expression"
+            }
             Some(glob) if glob.ends_with('/') => "end it with `*`",
             _ => continue,
         };
