@@ -62,6 +62,12 @@ impl<'a> ApiVersion<'a> {
     }
 }
 
+impl std::fmt::Display for ApiVersion<'_> {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(out, "{}{}{}", self.group, if self.group.is_empty() { "" } else { "/" }, self.version)
+    }
+}
+
 /// One served version of a kind.
 #[derive(Clone, Debug)]
 pub struct Kind {
@@ -92,7 +98,7 @@ impl Kind {
     }
 
     pub fn api_version(&self) -> String {
-        [self.group.as_str(), &self.version].join(if self.group.is_empty() { "" } else { "/" })
+        ApiVersion { group: &self.group, version: &self.version }.to_string()
     }
 
     /// A custom kind whose CRD is not at hand, with the plural that such a kind mostly has.

@@ -5,14 +5,12 @@ use std::collections::HashSet;
 use crate::checks::Context;
 use crate::kube::ApiVersion;
 use crate::kube::names::{ACCOUNT_FORM, is_dns_label, is_no_user};
-use crate::model::Object;
 use crate::model::apiserver::PodSecurityConfiguration;
 use crate::model::pod_security::{LABEL_PREFIX, Level, MODES, label_meant};
+use crate::model::{Header, Object};
 use crate::source::Severity;
 use crate::source::words::closest;
 use crate::yaml::{Entry, Node};
-
-const CONFIGURATION_GROUP: &str = "pod-security.admission.config.k8s.io";
 
 /// The last release whose additions to the standards matter to every workload.
 const OLDEST_SOUND_PIN: u32 = 22;
@@ -34,12 +32,13 @@ pub fn invalid_pod_security(context: &mut Context) {
             }
         }
         let version = settings.node.get("apiVersion");
-        if version.as_str().is_some_and(|it| ApiVersion::parse(it).group != CONFIGURATION_GROUP)
+        if let Some(group) = Header::only_group_of("PodSecurityConfiguration")
+            && version.as_str().is_some_and(|it| ApiVersion::parse(it).group != group)
             && matches!(context.document.object, Object::AdmissionConfiguration(_))
         {
             context
                 .report(version.span, "the plugin's settings have another API group, so the API server fails to start")
-                .suggest(Some(format!("{CONFIGURATION_GROUP}/v1")));
+                .suggest(Some(format!("{group}/v1")));
         }
         for name in settings.exempt_usernames.iter().filter(|name| is_no_user(name) || name.contains('*')) {
             context

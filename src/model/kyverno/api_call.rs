@@ -1,3 +1,4 @@
+use crate::kube::ApiVersion;
 use crate::yaml::Node;
 
 /// An `apiCall` that is a plain GET of an object or a list.
@@ -36,6 +37,6 @@ impl<'u> Lookup<'u> {
     }
 
     pub fn api_version(&self) -> String {
-        [self.group, self.version].join("/").trim_start_matches('/').to_owned()
+        ApiVersion { group: self.group, version: self.version }.to_string()
     }
 }
