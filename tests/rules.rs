@@ -9,7 +9,7 @@ use admitlint::analysis::{self, Options, Report, Workspace};
 use admitlint::apply::Resource;
 use admitlint::checks::{RULES, Rule, check_file};
 use admitlint::fix;
-use admitlint::project::{self, Catalog, Demand, Site, Topic};
+use admitlint::project::{self, Catalog, Demand, Topic};
 use admitlint::source::{Files, MemoryFiles, Safety, Severity, SourceFile};
 use common::{TODAY, files_below, repository_path};
 
@@ -205,7 +205,7 @@ fn a_gap_that_the_policies_of_a_file_share_is_reported_once_with_every_place() {
 fn an_exception_for_a_policy_from_elsewhere_does_not_depend_on_every_policy() {
     let files = in_memory(&example(Rule::named("missing-exception-reason").unwrap(), "Good"));
     let Workspace { settings, manifests, .. } = &analysis::load(&files, &[ROOT.into()], &options()).unwrap()[0];
-    let site = Site { root: &settings.root, files: &files, is_checked: &|_| true };
+    let site = settings.site(&files);
     let answers = project::settle(site, manifests, Catalog::Read(Vec::new()), |view, manifest, documents| {
         check_file(view, manifest, documents, settings)
     });

@@ -1,5 +1,6 @@
 //! From paths to findings: finds each path's project, loads it and runs the rules.
 
+mod crds;
 mod render;
 mod roots;
 mod workspace;

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use super::{Error, Workspace};
 use crate::kube::Table;
-use crate::project::{self, Manifest, Site, parallel_map};
-use crate::source::{Files, RenderJob, SourceFile, normalize};
+use crate::project::{self, Manifest, parallel_map};
+use crate::source::{Files, RenderJob, SourceFile};
 
 /// What the command line adds to the `[render]` table of `lint.toml`.
 #[derive(Clone, Debug, Default)]
@@ -37,8 +37,7 @@ fn is_template_of(chart: &Path, file: &Path) -> bool {
 impl Workspace {
     fn render_jobs(&self, files: &dyn Files, options: &RenderOptions, project: &[Arc<Manifest>]) -> Vec<RenderJob> {
         let (config, root) = (&self.settings.config, &self.settings.root);
-        let base = config.file.as_ref().and_then(|file| file.path().parent()).unwrap_or(root);
-        let resolve = |path: &PathBuf| normalize(&base.join(path));
+        let resolve = |path: &PathBuf| config.resolve(path, root);
         let policies =
             || self.manifests.iter().filter(|manifest| manifest.holds_policy()).map(|manifest| manifest.path());
 
@@ -85,7 +84,7 @@ impl Workspace {
             overlays.extend(config.render.overlays.iter().map(resolve));
         }
         if overlays.is_empty() {
-            let site = Site { root, files, is_checked: &|_| true };
+            let site = self.settings.site(files);
             overlays.extend(project::top_kustomizations(site, project, &|path| self.is_under_paths(path)));
         }
         jobs.extend(overlays.into_iter().map(|folder| RenderJob::Kustomize { folder }));

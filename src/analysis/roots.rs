@@ -3,7 +3,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::{ConfigChoice, Error, Options};
+use super::{ConfigChoice, Error, Options, crds};
 use crate::checks::{Evidence, Settings};
 use crate::config::{self, Config};
 use crate::project::parallel_map;
@@ -89,9 +89,10 @@ impl<'a> Roots<'a> {
         };
         config.targets.kyverno = self.options.targets.kyverno.or(config.targets.kyverno);
         config.targets.kubernetes = self.options.targets.kubernetes.or(config.targets.kubernetes);
+        let crds = crds::read(self.files, &config, root)?;
         let settings = Settings::new(root.to_owned(), config, self.options.selection.clone(), self.options.today)?;
         let evidence = self.options.resources.clone().map(Evidence::new);
-        let settings = Arc::new(Settings { clock: self.options.clock, evidence, ..settings });
+        let settings = Arc::new(Settings { clock: self.options.clock, evidence, crds, ..settings });
         self.settings.insert(root.to_owned(), settings.clone());
         Ok(settings)
     }

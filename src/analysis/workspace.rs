@@ -136,7 +136,7 @@ impl Workspace {
         };
         let targets: Vec<Arc<Manifest>> =
             self.manifests.iter().filter(|manifest| manifest.is_checkable()).cloned().collect();
-        let site = Site { root: &settings.root, files, is_checked: &is_checked };
+        let site = Site { is_checked: &is_checked, ..settings.site(files) };
         let answers = project::settle(site, &targets, catalog, |view, manifest, documents| {
             checks::check_file(view, manifest, documents, settings)
         });
@@ -156,7 +156,7 @@ impl Workspace {
             .rendered_project
             .clone()
             .unwrap_or_else(|| if self.is_whole { self.manifests.clone() } else { self.read_project(files) });
-        let site = Site { root: &self.settings.root, files, is_checked: &|_| true };
+        let site = self.settings.site(files);
         project::settle_then(site, &targets, Catalog::Read(all), probe, work)
     }
 
@@ -167,7 +167,7 @@ impl Workspace {
 
     /// The same, with findings for only some of the files.
     pub fn partly_on_its_own(&self, files: &dyn Files, is_wanted: &(dyn Fn(&Path) -> bool + Sync)) -> Isolated {
-        let site = Site { root: &self.settings.root, files, is_checked: &|_| true };
+        let site = self.settings.site(files);
         let answers = project::settle(site, &self.manifests, Catalog::Read(Vec::new()), |view, manifest, documents| {
             let report =
                 is_wanted(manifest.path()).then(|| checks::check_file(view, manifest, documents, &self.settings));

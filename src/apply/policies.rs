@@ -162,7 +162,7 @@ impl PolicySet {
                 Object::Resource | Object::Namespace(_) | Object::Crd(_) | Object::KyvernoInstall(_)
             )
         });
-        context.for_each(|document| cluster.add(document.root()));
+        context.chain(self.settings.named_crds()).for_each(|document| cluster.add(document.root()));
         self.params.iter().chain(resources).for_each(|resource| cluster.add(&resource.root));
         cluster
     }

@@ -126,7 +126,7 @@ fn sources(files: &dyn Files, folder: &Path, render: Option<&RenderOptions>) -> 
     plain.retain(|file| !file.ends_with("lint.toml") && !is_test_material(file, folder));
     let kustomizations = plain.iter().filter(|file| file.file_name().is_some_and(Kustomization::is_file_name));
     let manifests: Vec<_> = kustomizations.filter_map(|file| Manifest::sniff(files.read(file).ok()?)).collect();
-    let overlays = Overlays::new(Site { root: folder, files, is_checked: &|_| true }, &manifests);
+    let overlays = Overlays::new(Site::new(folder, files), &manifests);
     plain.retain(|file| !(overlays.is_partial(file) || render.is_some() && overlays.is_built(file)));
     let Some(render) = render else { return (plain, Vec::new()) };
     let chosen: Vec<PathBuf> = render.overlays.iter().filter(|it| it.starts_with(folder)).cloned().collect();

@@ -39,6 +39,10 @@ struct WithHeadSettings<'a> {
 }
 
 impl Files for WithHeadSettings<'_> {
+    fn work_tree(&self) -> Option<&dyn Files> {
+        self.base.files.work_tree()
+    }
+
     fn kind(&self, path: &Path) -> Option<EntryKind> {
         match path.ends_with(config::FILE_NAME) {
             true => self.head.kind(self.settings_path(path)),

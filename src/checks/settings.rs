@@ -1,4 +1,5 @@
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use jiff::civil::Date;
@@ -6,8 +7,10 @@ use jiff::tz::Offset;
 
 use super::{Evidence, Rule};
 use crate::config::{Config, ConfigError, Level, Levels};
-use crate::source::Text;
+use crate::model::{Document, Object};
+use crate::project::{Manifest, Site};
 use crate::source::words::closest;
+use crate::source::{Files, Text};
 
 /// `--select` and `--ignore`: names of rules and groups.
 #[derive(Clone, Debug, Default)]
@@ -26,30 +29,39 @@ pub struct Settings {
     pub clock: Option<Timestamp>,
     /// The manifests of `--resources`.
     pub evidence: Option<Evidence>,
+    /// The files that `crds` names.
+    pub crds: Vec<Arc<Manifest>>,
 }
 
 impl Settings {
     pub fn new(root: PathBuf, config: Config, selection: Selection, today: Date) -> Result<Settings, ConfigError> {
-        let settings = Settings { root, config, selection, today, clock: None, evidence: None };
+        let settings = Settings { root, config, selection, today, clock: None, evidence: None, crds: Vec::new() };
         let Settings { config, selection, .. } = &settings;
         for name in selection.select.iter().chain(&selection.ignore) {
             settings.check_name(name)?;
         }
         let levelled = config.rules.keys().chain(config.overrides.iter().flat_map(|entry| entry.rules.keys()));
         for name in levelled.chain(&config.promote.blocking_warnings) {
-            settings.check_name(name.get_ref()).map_err(|error| match &config.file {
-                Some(file) => ConfigError { help: error.help, ..ConfigError::new(file, name.span(), error.message) },
-                None => error,
-            })?;
+            settings
+                .check_name(name.get_ref())
+                .map_err(|error| ConfigError { help: error.help, ..config.error(name.span(), error.message) })?;
         }
         for (index, rule) in config.custom_rules.iter().enumerate() {
-            if let (Err((span, message)), Some(file)) =
-                (super::custom::validate(rule, &config.custom_rules[..index]), &config.file)
-            {
-                return Err(ConfigError::new(file, span, message));
-            }
+            super::custom::validate(rule, &config.custom_rules[..index])
+                .map_err(|(span, message)| config.error(span, message))?;
         }
         Ok(settings)
+    }
+
+    /// The project among some files, all of which are reported on.
+    pub fn site<'a>(&'a self, files: &'a dyn Files) -> Site<'a> {
+        Site { crds: &self.crds, ..Site::new(&self.root, files) }
+    }
+
+    /// The CRDs that `crds` names.
+    pub fn named_crds(&self) -> impl Iterator<Item = &Arc<Document>> {
+        let documents = self.crds.iter().flat_map(|manifest| &manifest.parsed().documents);
+        documents.filter(|document| matches!(document.object, Object::Crd(_)))
     }
 
     /// The time that policies are evaluated at: the clock's, or else the start of the day.

@@ -8,6 +8,7 @@ mod schema;
 mod values;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -20,7 +21,7 @@ use serde::Deserialize;
 use toml::Spanned;
 pub use values::{Level, Version};
 
-use crate::source::{Severity, SourceFile};
+use crate::source::{Severity, SourceFile, normalize};
 
 pub const FILE_NAME: &str = "lint.toml";
 
@@ -36,6 +37,9 @@ pub struct Config {
     pub file: Option<Arc<SourceFile>>,
     /// Files that are never read, as in a .gitignore.
     pub exclude: PathPatterns,
+    /// Files and folders with CRDs that are not among the project's own files.
+    #[schemars(with = "Vec<String>")]
+    pub crds: Vec<Spanned<PathBuf>>,
     /// The lowest severity that makes a run exit with 1.
     #[serde(deserialize_with = "values::severity")]
     #[schemars(schema_with = "schema::severity")]
@@ -168,6 +172,19 @@ impl Config {
             Ok(config) => Ok(Config { file: Some(file), ..config }),
             Err(error) => Err(ConfigError::from_toml(&file, &error)),
         }
+    }
+
+    /// A fault in the settings, at its place if they come from a file.
+    pub fn error(&self, range: Range<usize>, message: impl Into<String>) -> ConfigError {
+        match &self.file {
+            Some(file) => ConfigError::new(file, range, message),
+            None => ConfigError { location: None, message: message.into(), help: None },
+        }
+    }
+
+    /// A path that the settings name, from their own folder.
+    pub fn resolve(&self, written: &Path, root: &Path) -> PathBuf {
+        normalize(&self.file.as_ref().and_then(|file| file.path().parent()).unwrap_or(root).join(written))
     }
 
     /// The path that patterns are matched against: from the configuration's folder, or else from the project's root.

@@ -47,7 +47,8 @@ impl Comparer<'_> {
             cluster.skipped_by_kyverno = if is_one_dialect { latest.skipped_by_kyverno() } else { skipped[0].clone() };
             cluster.skipped_by_gatekeeper = skipped[1].clone();
             let project = units.first().map_or(latest.project, |unit| unit.project);
-            let crds = project.documents.iter().filter(|it| matches!(it.object, Object::Crd(_))).map(|it| it.root());
+            let crds = project.documents.iter().filter(|it| matches!(it.object, Object::Crd(_)));
+            let crds = crds.chain(settings.named_crds()).map(|it| it.root());
             let namespaces = project
                 .objects
                 .iter()

@@ -55,6 +55,10 @@ struct Shortcut<'a> {
 }
 
 impl Files for Shortcut<'_> {
+    fn work_tree(&self) -> Option<&dyn Files> {
+        self.base.files.work_tree()
+    }
+
     fn kind(&self, path: &Path) -> Option<EntryKind> {
         self.base.files.kind(path)
     }

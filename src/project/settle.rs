@@ -20,9 +20,15 @@ pub struct Site<'a> {
     pub files: &'a dyn Files,
     /// Whether the run reports on a file.
     pub is_checked: &'a (dyn Fn(&Path) -> bool + Sync),
+    /// Files from elsewhere, of which only the CRDs count.
+    pub crds: &'a [Arc<Manifest>],
 }
 
-impl Site<'_> {
+impl<'a> Site<'a> {
+    pub fn new(root: &'a Path, files: &'a dyn Files) -> Site<'a> {
+        Site { root, files, is_checked: &|_| true, crds: &[] }
+    }
+
     /// Reads a file that another one names. Nothing outside the project can be named.
     pub(super) fn read(&self, path: &Path) -> Option<Arc<SourceFile>> {
         path.starts_with(self.root).then(|| self.files.read(path).ok()).flatten()

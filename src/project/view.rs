@@ -3,7 +3,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::{Demand, Project, Topic, shared_depth};
+use super::{Demand, Manifest, Project, Topic, shared_depth};
 use crate::config::Config;
 use crate::kube::names::{KUBE_SYSTEM, is_infrastructure_namespace};
 use crate::kube::{Kind, Table};
@@ -128,13 +128,16 @@ impl<'a> View<'a> {
         self.project.unreadable.iter().any(|manifest| manifest.meets(&named))
     }
 
-    /// The repository's CRDs whose kind or plural starts like this word.
+    /// The CRDs whose kind or plural starts like this word.
     pub fn crds(&self, word: &str) -> Vec<&'a Document> {
         let lowercase = word.to_lowercase();
         let stem = lowercase.trim_end_matches(['s', 'e', 'i', 'y']);
-        self.demand(Demand::Named(Topic::Crd, stem.into()));
+        let demand = Demand::Named(Topic::Crd, stem.into());
+        let named: Vec<&Arc<Manifest>> = self.project.site.crds.iter().filter(|it| it.meets(&demand)).collect();
+        self.demand(demand);
         let is_alike = |document: &&Document| matches!(&document.object, Object::Crd(crd) if crd.starts_with(stem));
-        self.project.crds.iter().map(Arc::as_ref).filter(is_alike).collect()
+        let documents = self.project.crds.iter().chain(named.into_iter().flat_map(|it| &it.parsed().documents));
+        documents.map(Arc::as_ref).filter(is_alike).collect()
     }
 
     /// The kinds of those CRDs, each with its table.

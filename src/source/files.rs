@@ -32,6 +32,11 @@ pub trait Files: Sync {
         false
     }
 
+    /// Today's files, if these are an earlier revision's.
+    fn work_tree(&self) -> Option<&dyn Files> {
+        None
+    }
+
     fn kind(&self, path: &Path) -> Option<EntryKind>;
 
     /// The files below a folder for which [`is_manifest_path`] holds, and any folder that could not be listed.

@@ -100,6 +100,10 @@ impl Revision {
 }
 
 impl Files for Revision {
+    fn work_tree(&self) -> Option<&dyn Files> {
+        Some(&Disk)
+    }
+
     fn is_plain_file(&self, path: &Path) -> bool {
         self.blobs.contains_key(path) && !self.links.contains_key(path)
     }

@@ -32,6 +32,10 @@ fn is_same(one: Option<&Arc<SourceFile>>, other: Option<&Arc<SourceFile>>) -> bo
     one == other
 }
 
+fn crd_texts(settings: &Settings) -> impl Iterator<Item = &str> {
+    settings.crds.iter().map(|manifest| manifest.source.text())
+}
+
 impl Project {
     pub fn new(settings: Arc<Settings>) -> Project {
         Project {
@@ -66,7 +70,8 @@ impl Project {
     /// Takes in a fresh reading of the whole project, and keeps what is known of the files that are the same.
     pub fn update(&mut self, files: &dyn Files, settings: Arc<Settings>, manifests: Vec<Arc<Manifest>>) {
         let has_same_settings = settings.today == self.settings.today
-            && is_same(settings.config.file.as_ref(), self.settings.config.file.as_ref());
+            && is_same(settings.config.file.as_ref(), self.settings.config.file.as_ref())
+            && crd_texts(&settings).eq(crd_texts(&self.settings));
         self.settings = settings;
         self.policies.take();
         if !has_same_settings || self.named_files.keys().any(|path| self.is_named_file_changed(files, path)) {
@@ -117,7 +122,7 @@ impl Project {
         targets: &[Arc<Manifest>],
         question: impl for<'p> Fn(&'p View<'p>, &Manifest, &'p [Arc<Document>]) -> T + Sync,
     ) -> Vec<Answer<T>> {
-        let site = Site { root: &self.settings.root, files, is_checked: &|path| self.is_checked(path) };
+        let site = Site { is_checked: &|path| self.is_checked(path), ..self.settings.site(files) };
         project::settle(site, targets, Catalog::Read(self.manifests.values().cloned().collect()), question)
     }
 
