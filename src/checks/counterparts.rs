@@ -4,7 +4,6 @@ use std::collections::HashSet;
 
 use super::{Context, paths};
 use crate::kube::Kind;
-use crate::lang::rego;
 use crate::model::cel_policy::Binding;
 use crate::model::gatekeeper::ConstraintTemplate;
 use crate::model::webhook::Webhook;
@@ -159,15 +158,11 @@ fn service(context: &mut Context, webhook: &Webhook) {
 
 /// The kinds that a template looks up in `data.inventory`, against those that Gatekeeper is told to copy there.
 fn inventory(context: &mut Context, template: &ConstraintTemplate) {
-    let Some(node) = template
-        .rego
-        .as_ref()
-        .map(|rego| &rego.module)
-        .filter(|it| it.as_str().is_some_and(|text| text.contains("data.inventory")))
-    else {
+    let Some(rego) = &template.rego else { return };
+    let (node, Some(Ok(module))) = (&rego.module, rego.outline()) else { return };
+    if !node.as_str().is_some_and(|text| text.contains("data.inventory")) {
         return;
-    };
-    let Ok(module) = rego::parse(node.as_str().unwrap_or_default()) else { return };
+    }
     let configs: Vec<_> = context
         .project
         .installs()

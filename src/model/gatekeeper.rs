@@ -1,12 +1,12 @@
+use std::sync::OnceLock;
+
 use super::expression::{Named, Program};
 use super::field::{Field, List, Names};
 use super::resources::{ResourceScope, exactly_or_all};
 use super::selector::{Labelled, Selector};
-use std::sync::OnceLock;
-
 use crate::kube::{Kind, Operation, Schema, Table, TableWriter};
-use crate::lang::Glob;
-use crate::lang::rego::syntax::{self, Statement, Term, TermKind};
+use crate::lang::rego::syntax::{self, Statement, Term, TermKind, Tree};
+use crate::lang::{Glob, SyntaxError, rego};
 use crate::scope::{Attribute, Scope, Truth};
 use crate::source::Text;
 use crate::yaml::Node;
@@ -45,11 +45,13 @@ pub struct ConstraintTemplate {
     pub cel: Option<TemplateCel>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub struct Rego {
     pub module: Node,
     pub libraries: Node,
     pub version_1: Truth,
+    outline: OnceLock<Option<Result<rego::Module, SyntaxError>>>,
+    tree: OnceLock<Option<Tree>>,
 }
 
 #[derive(Clone, Debug)]
@@ -60,10 +62,19 @@ pub struct TemplateCel {
 }
 
 impl Rego {
+    /// The heads and references of the module, unless a template decides its text.
+    pub fn outline(&self) -> Option<&Result<rego::Module, SyntaxError>> {
+        self.outline.get_or_init(|| self.module.as_str().map(rego::parse)).as_ref()
+    }
+
+    /// The module, if it keeps to the part of the grammar that we parse.
+    pub fn tree(&self) -> Option<&Tree> {
+        self.tree.get_or_init(|| syntax::parse(self.module.as_str()?).ok()).as_ref()
+    }
+
     /// The kinds that it can object to, if each `violation` asks for one.
     pub fn kinds(&self) -> Option<Scope> {
         const KIND: [&str; 2] = ["input.review.kind.kind", "input.review.object.kind"];
-        let source = self.module.as_str().filter(|source| KIND.iter().any(|path| source.contains(path)))?;
         let asked_for = |statement: &Statement| {
             let Statement::Holds(Term { kind: TermKind::Operator("==" | "=", sides), .. }) = statement else {
                 return None;
@@ -72,8 +83,8 @@ impl Rego {
             let kind = sides.iter().find_map(Term::as_str).filter(|_| sides.iter().any(is_kind))?;
             Some(Scope::equals(Attribute::Kind, kind))
         };
-        let tree = syntax::parse(source).ok()?;
-        tree.bodies_of("violation")
+        self.tree()?
+            .bodies_of("violation")
             .map(|body| body.iter().find_map(asked_for))
             .collect::<Option<Vec<_>>>()
             .map(Scope::any)
@@ -91,6 +102,8 @@ impl ConstraintTemplate {
             module: source.get("rego").clone(),
             libraries: source.get("libs").clone(),
             version_1: Field::word(source.get("version"), |version| Some(version == "v1")).or_default(false).into(),
+            outline: OnceLock::new(),
+            tree: OnceLock::new(),
         };
         ConstraintTemplate {
             spec: spec.clone(),

@@ -9,6 +9,8 @@ pub use request::{Attribute, Bag, Entries, Request, USUAL_USER};
 pub use search::Search;
 pub use truth::Truth;
 
+use smallvec::SmallVec;
+
 use crate::kube::{Kind, Operation};
 use crate::lang::Glob;
 
@@ -74,35 +76,32 @@ impl Scope {
     }
 
     pub fn all(parts: impl IntoIterator<Item = Scope>) -> Scope {
-        let mut whole = Scope::Everything;
-        for part in parts {
-            match (&mut whole, part) {
-                (_, Scope::Everything) => {}
-                (_, Scope::Nothing) => return Scope::Nothing,
-                (Scope::Everything, first) => whole = first,
-                (Scope::All(kept), Scope::All(inner)) => kept.extend(inner),
-                (Scope::All(kept), part) => kept.push(part),
-                (_, Scope::All(inner)) => whole = Scope::All(std::iter::once(whole).chain(inner).collect()),
-                (_, second) => whole = Scope::All(vec![whole, second]),
-            }
-        }
-        whole
+        Scope::joined::<true>(parts)
     }
 
     pub fn any(parts: impl IntoIterator<Item = Scope>) -> Scope {
-        let mut whole = Scope::Nothing;
+        Scope::joined::<false>(parts)
+    }
+
+    /// Flattened, and without a list where one part is left.
+    fn joined<const IS_ALL: bool>(parts: impl IntoIterator<Item = Scope>) -> Scope {
+        let mut kept: SmallVec<[Scope; 1]> = SmallVec::new();
         for part in parts {
-            match (&mut whole, part) {
-                (_, Scope::Nothing) => {}
-                (_, Scope::Everything) => return Scope::Everything,
-                (Scope::Nothing, first) => whole = first,
-                (Scope::Any(kept), Scope::Any(inner)) => kept.extend(inner),
-                (Scope::Any(kept), part) => kept.push(part),
-                (_, Scope::Any(inner)) => whole = Scope::Any(std::iter::once(whole).chain(inner).collect()),
-                (_, second) => whole = Scope::Any(vec![whole, second]),
+            match (part, IS_ALL) {
+                (Scope::Everything, true) | (Scope::Nothing, false) => {}
+                (decisive @ (Scope::Everything | Scope::Nothing), _) => return decisive,
+                (Scope::All(inner), true) | (Scope::Any(inner), false) if kept.is_empty() => kept = inner.into(),
+                (Scope::All(inner), true) | (Scope::Any(inner), false) => kept.extend(inner),
+                (part, _) => kept.push(part),
             }
         }
-        whole
+        match (kept.into_inner(), IS_ALL) {
+            (Ok([only]), _) => only,
+            (Err(none), true) if none.is_empty() => Scope::Everything,
+            (Err(none), false) if none.is_empty() => Scope::Nothing,
+            (Err(several), true) => Scope::All(several.into_vec()),
+            (Err(several), false) => Scope::Any(several.into_vec()),
+        }
     }
 
     pub fn intersect(self, other: Scope) -> Scope {

@@ -5,9 +5,9 @@ use crate::checks::Context;
 use crate::lang::cel::{Expr, ExprKind};
 use crate::lang::jmespath;
 use crate::lang::pattern::{self, Key, Term};
-use crate::lang::rego::syntax;
 use crate::model::expression::Expression;
 use crate::model::gatekeeper::Constraint;
+use crate::model::gatekeeper::Rego;
 use crate::model::kyverno::{Body, Check, Condition, Conditions};
 use crate::model::{Family, Object};
 use crate::source::{Fix, Safety};
@@ -85,8 +85,8 @@ fn in_parameters(context: &mut Context, constraint: &Constraint) {
         return;
     };
     let Object::ConstraintTemplate(template) = &template.object else { return };
-    let Some(tree) = template.rego.as_ref().and_then(|rego| syntax::parse(rego.module.as_str()?).ok()) else { return };
-    for given in allowed_prefixes(&tree).iter().map(|name| parameters.at(name)) {
+    let Some(tree) = template.rego.as_ref().and_then(Rego::tree) else { return };
+    for given in allowed_prefixes(tree).iter().map(|name| parameters.at(name)) {
         for node in given.items().iter().chain([given]) {
             let prefix = node.as_str().unwrap_or_default();
             if let Some(message) = lookalike(prefix) {

@@ -4,26 +4,25 @@ use std::collections::HashMap;
 
 use crate::checks::Context;
 use crate::kube::{Operation, Type};
-use crate::lang::rego::syntax::{self, Statement, Term, TermKind};
+use crate::lang::rego::syntax::{Members, Statement, Term, TermKind};
 use crate::model::gatekeeper::ConstraintTemplate;
 use crate::source::{Severity, Span};
 
-pub const EACH_ENTRY: &str =
+const EACH_ENTRY: &str =
     "this is a violation as soon as one entry does not fit, so with two entries nothing is allowed";
 
 /// With its message and its help.
 type Fault = (Span, &'static str, &'static str);
 
 pub(super) fn check(context: &mut Context, template: &ConstraintTemplate) {
-    let Some(module) = template.rego.as_ref().map(|rego| &rego.module) else { return };
-    let Some(Ok(tree)) = module.as_str().map(syntax::parse) else { return };
+    let Some((module, Some(tree))) = template.rego.as_ref().map(|rego| (&rego.module, rego.tree())) else { return };
     for body in tree.bodies_of("violation") {
         let terms = body.iter().filter_map(|statement| match statement {
             Statement::Holds(term) => of_holding(term).or_else(|| of_test(term, body, template)),
             Statement::Not(term) => of_test(term, body, template),
             _ => None,
         });
-        for (span, message, help) in terms.chain(two_values(body)) {
+        for (span, message, help) in terms.chain(two_values(body)).chain(each_affix(body)) {
             let span = context.span_in(module, span);
             context.report(span, message).severity(Severity::Warning).help(help);
         }
@@ -34,6 +33,23 @@ fn of_holding(term: &Term) -> Option<Fault> {
     let TermKind::Operator("!=", sides) = &term.kind else { return None };
     let goes_through_list = sides.iter().any(|side| side.iterated().and_then(Term::parameter).is_some());
     goes_through_list.then_some((term.span, EACH_ENTRY, "put the entries in a set, and write `not allowed[value]`"))
+}
+
+/// An entry of a parameter, and next a negated test of a string against it.
+fn each_affix(body: &[Statement]) -> Option<Fault> {
+    body.array_windows().find_map(|[first, second]| {
+        let (entry, source) = match first {
+            Statement::Holds(Term { kind: TermKind::Operator("=" | ":=", sides), .. }) => {
+                (&sides[0], sides[1].iterated().and_then(Term::parameter).map(|_| &sides[1])?)
+            }
+            Statement::Some(Members { value, collection, .. }) => (value, collection.parameter().map(|_| collection)?),
+            _ => return None,
+        };
+        let Statement::Not(Term { kind: TermKind::Call(name, arguments), .. }) = second else { return None };
+        let is_affix = matches!(name.as_str(), "startswith" | "endswith" | "contains");
+        let help = "negate a test of all entries, such as `strings.any_prefix_match`";
+        (is_affix && arguments.get(1)?.as_name()? == entry.as_name()?).then_some((source.span, EACH_ENTRY, help))
+    })
 }
 
 fn of_test(term: &Term, body: &[Statement], template: &ConstraintTemplate) -> Option<Fault> {

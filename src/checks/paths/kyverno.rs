@@ -10,10 +10,8 @@ use crate::lang::jmespath::{self, Ast};
 use crate::model::field::List;
 use crate::model::kyverno::{Body, Check, Conditions, ContextEntry, Exception, Foreach, Patch, Policy, Rule, Source};
 use crate::source::words::closest;
-use crate::source::{Finding, Fix, Safety, Severity, Span, Text};
+use crate::source::{Fix, Safety, Severity, Span, Text};
 use crate::yaml::{self, Node};
-
-const QUOTING: &str = "write a string in single quotes, and other values in backticks";
 
 #[derive(Clone)]
 struct Variables<'a> {
@@ -24,6 +22,8 @@ struct Variables<'a> {
     /// The part of the rule in which a mention of a field may guard a read of it.
     guards: Node,
     is_cluster_scoped: bool,
+    /// For a default such as `|| false`, which lacks its backticks and so gives null.
+    bare_default: Severity,
 }
 
 impl<'a> Variables<'a> {
@@ -38,6 +38,7 @@ impl<'a> Variables<'a> {
             object,
             guards: guards.clone(),
             is_cluster_scoped: matched.is_cluster_scoped(),
+            bare_default: Severity::Warning,
         }
     }
 
@@ -94,7 +95,9 @@ impl<'a> Variables<'a> {
                 );
                 match name.as_str() {
                     // As a default it gives null, which often does what was meant.
-                    "" | "true" | "false" | "null" => finding.severity(Severity::Warning).help(QUOTING),
+                    "" | "true" | "false" | "null" => finding
+                        .severity(self.bare_default)
+                        .help("write a string in single quotes, and other values in backticks"),
                     _ => finding
                         .severity(Severity::Error)
                         .help("define it under `context`")
@@ -179,15 +182,10 @@ impl<'a> Variables<'a> {
 
     fn conditions(&self, context: &mut Context<'a>, conditions: &Conditions) {
         for condition in conditions.iter() {
-            let (reads, findings) = (context.reads.len(), context.findings.len());
-            let key = self.string(context, &condition.key, true);
-            if condition::is_unmet_by_default(condition) {
-                let is_bare_default = |it: &&mut Finding| it.help.as_deref() == Some(QUOTING);
-                context.findings[findings..]
-                    .iter_mut()
-                    .filter(is_bare_default)
-                    .for_each(|it| _ = it.severity(Severity::Advice));
-            }
+            let reads = context.reads.len();
+            let lenient = condition::is_unmet_by_default(condition)
+                .then(|| Variables { bare_default: Severity::Advice, ..self.clone() });
+            let key = lenient.as_ref().unwrap_or(self).string(context, &condition.key, true);
             let field = context.reads[reads..].last().cloned();
             condition.key.children().for_each(|item| self.strings(context, item));
             self.strings(context, &condition.value);

@@ -4,9 +4,8 @@ use super::matched::{Matched, request_with};
 use super::shape::Lookup;
 use super::{Class, Embedded, Shape, cel_policy, step};
 use crate::checks::Context;
-use crate::checks::logic::rego::EACH_ENTRY;
 use crate::kube::Schema;
-use crate::lang::rego::{self, Member, Module, Reference};
+use crate::lang::rego::{Member, Module, Reference};
 use crate::model::gatekeeper::{Constraint, ConstraintTemplate, Rego};
 use crate::model::{Family, Object};
 use crate::source::words::closest;
@@ -66,17 +65,16 @@ pub fn check_template<'a>(context: &mut Context<'a>, template: &'a ConstraintTem
     if let Some(cel) = &template.cel {
         cel_policy::check_template(context, cel);
     }
-    let Some((rego, text)) = template.rego.as_ref().and_then(|rego| Some((rego, rego.module.as_str()?))) else {
-        return;
-    };
+    let Some(rego) = &template.rego else { return };
+    let (Some(text), Some(outline)) = (rego.module.as_str(), rego.outline()) else { return };
     let embedded = Embedded::new(&rego.module, 0);
-    let module = match rego::parse(text) {
+    let module = match outline {
         Ok(module) => module,
-        Err(error) => return embedded.report_syntax(context, "Rego", &error),
+        Err(error) => return embedded.report_syntax(context, "Rego", error),
     };
-    check_violation(context, rego, &module, &embedded);
+    check_violation(context, rego, module, &embedded);
     let input = input(&Shape::of(Schema::context("AnyObject")), parameters_of(template));
-    let compared = follow(text, &module, &input, |reference, parent, name| {
+    let compared = follow(text, module, &input, |reference, parent, name| {
         let is_under = |root: &str| reference.steps.get(1).is_some_and(|it| it.as_deref() == Some(root));
         let findings = context.findings.len();
         let shape = step(context, parent, name, embedded.place(name.span)).0;
@@ -97,7 +95,7 @@ pub fn check_template<'a>(context: &mut Context<'a>, template: &'a ConstraintTem
         check_comparison(context, embedded.span(context, span), &shape, value);
     }
     for reference in &module.references {
-        check_idioms(context, text, &module, reference, &embedded);
+        check_comparison_with_false(context, text, module, reference, &embedded);
     }
     // Container lists are often named in strings, which the rules about gaps count as reads.
     for string in module.strings.iter().filter(|string| string.ends_with("ontainers")) {
@@ -159,8 +157,14 @@ fn check_violation(context: &mut Context, rego: &Rego, module: &Module, embedded
     }
 }
 
-/// Ways of writing a test that let the wrong objects through.
-fn check_idioms(context: &mut Context, text: &str, module: &Module, reference: &Reference, embedded: &Embedded) {
+/// `== false` on a field that may be absent lets the objects without it through.
+fn check_comparison_with_false(
+    context: &mut Context,
+    text: &str,
+    module: &Module,
+    reference: &Reference,
+    embedded: &Embedded,
+) {
     let names: Vec<&str> = reference.steps.iter().map(|step| step.as_deref().unwrap_or("_")).collect();
     let in_violation = reference
         .rule
@@ -182,19 +186,6 @@ fn check_idioms(context: &mut Context, text: &str, module: &Module, reference: &
             )
             .help("write `not` before the path, in place of `== false`");
     }
-    if let (Some(variable), ["input", "parameters", .., "_"], true) = (&reference.assigned_to, &names[..], in_violation)
-    {
-        let next_line = text[reference.span.end()..].lines().nth(1).unwrap_or_default().trim();
-        if ["not startswith(", "not endswith(", "not contains("].iter().any(|it| next_line.starts_with(it))
-            && next_line.ends_with(&format!(", {variable})"))
-        {
-            let span = embedded.span(context, reference.span);
-            context
-                .report_as("constant-condition", span, EACH_ENTRY)
-                .severity(Severity::Warning)
-                .help("negate a test of all entries, such as `strings.any_prefix_match`");
-        }
-    }
 }
 
 pub fn check_constraint<'a>(context: &mut Context<'a>, constraint: &Constraint) {
@@ -204,16 +195,14 @@ pub fn check_constraint<'a>(context: &mut Context<'a>, constraint: &Constraint) 
         return;
     };
     let Object::ConstraintTemplate(template) = &owner.object else { return };
-    let Some((node, text)) = template.rego.as_ref().and_then(|rego| Some((&rego.module, rego.module.as_str()?))) else {
-        return;
-    };
-    let Ok(module) = rego::parse(text) else { return };
-    let in_template = |span| owner.locate(OffsetMap::of_scalar(node, owner.file.text()).span(span));
+    let Some(rego) = &template.rego else { return };
+    let (Some(text), Some(Ok(module))) = (rego.module.as_str(), rego.outline()) else { return };
+    let in_template = |span| owner.locate(OffsetMap::of_scalar(&rego.module, owner.file.text()).span(span));
 
     let object = Matched::by_constraint(context, constraint).shape();
     let (mut missing, mut found, mut in_list) = (Vec::new(), 0, None);
     let compared =
-        follow(text, &module, &input(&object, Shape::default()), |reference, parent, name| match parent.lookup(name) {
+        follow(text, module, &input(&object, Shape::default()), |reference, parent, name| match parent.lookup(name) {
             Lookup::Found { shape, .. } => {
                 let is_spec = |step: &Spanned<Option<Text>>| step.as_deref() == Some("spec");
                 found +=
@@ -245,7 +234,7 @@ pub fn check_constraint<'a>(context: &mut Context<'a>, constraint: &Constraint) 
     }
     // What is wrong for any kind is reported at the template.
     let for_any_kind =
-        follow(text, &module, &input(&Shape::of(Schema::context("AnyObject")), Shape::default()), |_, parent, name| {
+        follow(text, module, &input(&Shape::of(Schema::context("AnyObject")), Shape::default()), |_, parent, name| {
             parent.field(name)
         });
     for ((span, shape, value), _) in
@@ -262,10 +251,7 @@ pub fn check_constraint<'a>(context: &mut Context<'a>, constraint: &Constraint) 
         .references
         .iter()
         .any(|it| it.steps.windows(2).any(|pair| pair[0].as_deref() == Some("spec") && pair[1].is_none()));
-    let is_blind = found == 0
-        && !text.contains(".kind")
-        && !is_dynamic
-        && template.rego.as_ref().is_some_and(|rego| rego.libraries.is_absent());
+    let is_blind = found == 0 && !text.contains(".kind") && !is_dynamic && rego.libraries.is_absent();
     if let Some((name, meant)) =
         missing.iter().find(|(_, meant)| meant.is_some()).or(missing.first().filter(|_| is_blind))
     {
