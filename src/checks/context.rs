@@ -80,7 +80,7 @@ impl<'a> Context<'a> {
     }
 
     /// The CEL programs of the document.
-    fn programs(&self) -> Vec<&'a Program> {
+    pub fn programs(&self) -> Vec<&'a Program> {
         let of_rule = |rule: &'a kyverno::Rule| {
             if let kyverno::Check::Cel(_, program) = &rule.validate()?.check { Some(program) } else { None }
         };

@@ -3,9 +3,9 @@
 use std::collections::HashSet;
 
 use super::{Context, paths};
-use crate::kube::Kind;
+use crate::kube::{ApiVersion, Kind};
 use crate::model::cel_policy::Binding;
-use crate::model::gatekeeper::ConstraintTemplate;
+use crate::model::gatekeeper::{ConstraintTemplate, Synced};
 use crate::model::webhook::Webhook;
 use crate::model::{Document, Family, Object};
 use crate::source::words::closest;
@@ -170,13 +170,18 @@ fn inventory(context: &mut Context, template: &ConstraintTemplate) {
         .collect();
     for reference in &module.references {
         let names: Vec<Option<&str>> = reference.steps.iter().map(|step| step.as_deref()).collect();
-        let ([Some("data"), Some("inventory"), Some("cluster"), _, Some(kind), ..]
-        | [Some("data"), Some("inventory"), Some("namespace"), _, _, Some(kind), ..]) = names[..]
+        let ([Some("data"), Some("inventory"), Some("cluster"), api_version, Some(kind), ..]
+        | [Some("data"), Some("inventory"), Some("namespace"), _, api_version, Some(kind), ..]) = names[..]
         else {
             continue;
         };
-        let is_unsynced =
-            configs.iter().all(|(_, config)| config.synced.has(|it| it.as_str().is_none_or(|it| it == kind)).is_no());
+        let version = api_version.map(|it| ApiVersion::parse(it).version);
+        let fits = |it: &Synced| {
+            it.kind.as_str().is_none_or(|it| it == kind)
+                && it.version.as_str().zip(version).is_none_or(|(one, other)| one == other)
+        };
+        let is_unsynced = configs.iter().all(|(_, config)| config.synced.has(fits).is_no());
+        let kind = api_version.map_or(kind.to_owned(), |api_version| format!("{kind} in `{api_version}`"));
         if let Some((document, config)) = configs.first().filter(|_| is_unsynced) {
             let span = context.span_in(node, reference.span);
             let synced = if config.synced.span.is_empty() { document.name_span() } else { config.synced.span };

@@ -8,7 +8,7 @@ use crate::model::field::{Names, literal};
 use crate::model::kyverno::{KindSelector, Lookup, Match};
 use crate::model::resources::{ResourceRule, split_resource};
 use crate::source::words::{closest, code, or_list};
-use crate::source::{Severity, Span, Spanned, Text};
+use crate::source::{Finding, Severity, Span, Spanned, Text};
 use crate::yaml::Node;
 
 /// Groups that were built in once, whose kinds the table no longer has.
@@ -44,14 +44,14 @@ struct Fault {
     is_certain: bool,
 }
 
-fn report(context: &mut Context, span: Span, fault: Fault) {
+fn report<'c>(context: &'c mut Context, span: Span, fault: Fault) -> &'c mut Finding {
     let fix = fault.meant.as_ref().and_then(|meant| context.respelling(span, meant));
     let severity = if fault.is_certain { Severity::Error } else { Severity::Warning };
     context
         .report(span, format!("{}, so this names nothing", fault.message))
         .severity(severity)
         .suggest(fault.meant)
-        .fix(fix);
+        .fix(fix)
 }
 
 /// Judges a kind or a plural among the groups that are listed beside it. `spelling` picks which of the two it is.
@@ -187,10 +187,8 @@ fn check_groups(context: &mut Context, groups: &Names) -> bool {
             meant: meant.filter(|it| groups.find(it).is_none()).map(str::to_owned),
             is_certain: true,
         };
-        report(context, group.span, fault);
-        if meant == Some("")
-            && let Some(finding) = context.findings.last_mut()
-        {
+        let finding = report(context, group.span, fault);
+        if meant == Some("") {
             finding.help("the core group is the empty string, `\"\"`");
         }
     }
@@ -224,7 +222,11 @@ fn check_rule(context: &mut Context, rule: &ResourceRule) {
                 }),
         };
         if let Some(fault) = fault {
-            report(context, resource.span, fault);
+            let groups = known.is_none().then(|| context.document.locate(rule.groups.span));
+            let finding = report(context, resource.span, fault);
+            if let Some(groups) = groups {
+                finding.related(groups, "looked for in these groups");
+            }
         }
     }
 }

@@ -3,6 +3,7 @@
 mod defaults;
 mod duration;
 mod image;
+mod immutable;
 mod kinds;
 pub mod names;
 mod openapi;
@@ -13,6 +14,7 @@ mod schema;
 pub use defaults::as_admitted;
 pub use duration::Duration;
 pub use image::Image;
+pub use immutable::kinds_that_fix;
 pub use kinds::{ApiVersion, Kind, Operation, POD_CONTROLLERS, Subresource, WORKLOAD_KINDS, pod_template_path};
 pub use openapi::TableWriter;
 pub use quantity::Quantity;

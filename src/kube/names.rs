@@ -18,6 +18,11 @@ const INFRASTRUCTURE_NAMESPACES: [&str; 29] = [
     "kubevirt", "cdi", "karpenter", "kyverno", "gatekeeper-system",
 ];
 
+/// The kinds whose names may be anything that fits in one part of a URL's path.
+#[rustfmt::skip]
+pub const FREELY_NAMED_KINDS: [&str; 7] =
+    ["Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding", "CertificateSigningRequest", "PodDisruptionBudget", "Event"];
+
 pub fn is_infrastructure_namespace(name: &str) -> bool {
     INFRASTRUCTURE_NAMESPACES.contains(&name)
 }

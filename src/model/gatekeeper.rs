@@ -270,7 +270,13 @@ pub struct GatekeeperConfig {
     /// The requests that its webhook lets through unseen.
     pub skipped: Scope,
     /// The kinds that it copies into `data.inventory`.
-    pub synced: List<Field<Text>>,
+    pub synced: List<Synced>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Synced {
+    pub version: Field<Text>,
+    pub kind: Field<Text>,
 }
 
 impl GatekeeperConfig {
@@ -284,7 +290,10 @@ impl GatekeeperConfig {
         let synced = if spec.entry("gvks").is_some() { spec.get("gvks") } else { spec.at("sync.syncOnly") };
         GatekeeperConfig {
             skipped: List::maps(spec.get("match"), skipped).any(Scope::clone),
-            synced: List::maps(synced, |entry| Field::name(entry.get("kind"))),
+            synced: List::maps(synced, |entry| Synced {
+                version: Field::name(entry.get("version")),
+                kind: Field::name(entry.get("kind")),
+            }),
         }
     }
 }

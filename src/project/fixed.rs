@@ -45,7 +45,7 @@ impl FixedField {
         let mut fields = Vec::new();
         while let Some((path, node)) = pending.pop() {
             for entry in node.entries().iter().filter(|entry| !entry.value.conditional) {
-                if let Key { anchor: None | Some(Anchor::Equality), name } = Key::parse(&entry.key) {
+                if let Key { anchor: None | Some(Anchor::Equality | Anchor::Add), name } = Key::parse(&entry.key) {
                     let path = if path.is_empty() { name.to_owned() } else { format!("{path}.{name}") };
                     let is_fixed =
                         entry.value.as_str().map_or(entry.value.as_bool().is_some(), |text| !text.contains("{{"));

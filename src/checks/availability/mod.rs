@@ -7,7 +7,7 @@ pub mod wildcard;
 
 use crate::kube::names::NAMESPACE_NAME_LABEL;
 use crate::kube::{Kind, Operation};
-use crate::model::selector::{Selector, SelectorOperator};
+use crate::model::selector::{Requirement, Selector, SelectorOperator};
 use crate::model::{Document, Family, Object};
 use crate::project::View;
 use crate::scope::{Attribute, Bag, Request};
@@ -49,14 +49,18 @@ fn request_in(project: &View, kind: &Kind, operation: Operation, namespace: &str
         .with_keys(Bag::ClusterRoles, &["system:controller:daemon-set-controller"])
 }
 
+/// The `NotIn` that lists the namespaces which a selector keeps out.
+fn excluded_by_name(selector: &Selector) -> Option<&Requirement> {
+    selector.requirements.iter().find(|requirement| {
+        requirement.key.as_str() == Some(NAMESPACE_NAME_LABEL)
+            && requirement.operator.known().is_some_and(|operator| operator.value == SelectorOperator::NotIn)
+    })
+}
+
 /// Keeps namespaces out of the `namespaceSelector` of the map at the end of a path.
 fn exclude_by_selector(file: &SourceFile, parent: &Node, path: &[&str], namespaces: &[&str]) -> Option<Edit> {
     let selector = Selector::read(path.iter().fold(parent, |node, key| node.get(key)).get("namespaceSelector"));
-    let listing = selector.requirements.iter().find(|requirement| {
-        requirement.key.as_str() == Some(NAMESPACE_NAME_LABEL)
-            && requirement.operator.known().is_some_and(|operator| operator.value == SelectorOperator::NotIn)
-    });
-    if let Some(requirement) = listing {
+    if let Some(requirement) = excluded_by_name(&selector) {
         let missing = namespaces.iter().filter(|name| requirement.values.find(name).is_none());
         return edit::append(file, &requirement.node, &["values"], missing.map(|name| New::text(*name)).collect());
     }

@@ -1,7 +1,7 @@
 use std::collections::BTreeSet;
 
 use super::add_ons::{self, Trial};
-use super::{exclude_by_selector, request_in};
+use super::{exclude_by_selector, excluded_by_name, request_in};
 use crate::checks::Context;
 use crate::kube::names::{KUBE_SYSTEM, NODES_GROUP};
 use crate::kube::{Kind, Operation, WORKLOAD_KINDS};
@@ -9,6 +9,7 @@ use crate::lang::Glob;
 use crate::model::apiserver::PodSecurityConfiguration;
 use crate::model::kyverno::{DEFAULT_SKIPPED_NAMESPACES, Filter, Form, Rule};
 use crate::model::pod_security::Level;
+use crate::model::selector::Selector;
 use crate::model::{Document, Family, Object};
 use crate::project::{Engine, Gate};
 use crate::scope::{Attribute, Bag, Scope, Test};
@@ -177,6 +178,9 @@ fn report(context: &mut Context, engine: Engine, offenders: &[(&Blocker, Vec<&st
     }
     if let Some(selector) = first.node.entry("namespaceSelector").filter(|entry| entry.value.is_map()) {
         finding.related(document.locate(selector.key.span), "this does not keep it out");
+        if let Some(last) = excluded_by_name(&Selector::read(&selector.value)).and_then(|it| it.values.last()) {
+            finding.related(document.locate(last.span), "add it after this");
+        }
     }
     for gate in gates().take(10) {
         match gate.binding {

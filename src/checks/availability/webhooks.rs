@@ -4,12 +4,12 @@ use crate::kube::names::{KUBE_SYSTEM, NAMESPACE_NAME_LABEL, NODES_GROUP};
 use crate::kube::{Kind, Operation};
 use crate::model::Object;
 use crate::model::field::Field;
-use crate::model::kyverno::{Body, Filter};
+use crate::model::kyverno::{Body, Filter, KindSelector};
 use crate::model::resources::FailurePolicy;
 use crate::model::webhook::Webhook;
 use crate::scope::{Attribute, Bag, Request, Scope, Test};
 use crate::source::words::and_list;
-use crate::source::{Fix, Safety, Severity, Span};
+use crate::source::{Fix, Safety, Severity, Span, Spanned};
 
 const TIMEOUT_RANGE: std::ops::RangeInclusive<i64> = 1..=30;
 /// The API server gives up on a write after this long, whatever the webhooks' failure policies say.
@@ -128,17 +128,24 @@ fn kyverno_on_nodes(context: &mut Context) {
     let is_exposed = policy.failure_policy.is_default(FailurePolicy::Fail).is_yes()
         && policy.admission.is_default(true).is_yes()
         && policy.webhook_conditions.is_unset();
-    let on_create = |filter: &&Filter| filter.operations.is_unset() || filter.operations.holds("CREATE").is_yes();
-    let rules = policy.rules.iter().filter(|rule| is_exposed && !matches!(rule.body, Body::Generate(_)));
-    let mut kinds =
-        rules.flat_map(|rule| rule.matches.filters.iter().filter(on_create)).flat_map(|filter| filter.kinds.iter());
-    if let Some(node) = kinds
-        .find(|kind| kind.kind.as_str() == "Node" && kind.subresource.as_str().is_empty() && kind.group.matches(""))
-    {
-        context
-            .report(node.span, "while Kyverno is down no Node can register, so Kyverno may have nowhere to start again")
-            .help("set `spec.webhookConfiguration.failurePolicy: Ignore`")
-            .identified_by("Node");
+    let filters = policy.rules.iter().filter(|rule| is_exposed && !matches!(rule.body, Body::Generate(_)));
+    let filters: Vec<&Filter> = filters.flat_map(|rule| rule.matches.filters.iter()).collect();
+    for (name, operation, harm) in [
+        ("Node", "CREATE", "no Node can register, so Kyverno may have nowhere to start again"),
+        ("Lease", "UPDATE", "Nodes can't renew their Leases and turn NotReady"),
+    ] {
+        let is_sent = |it: &&&Filter| it.operations.is_unset() || it.operations.holds(operation).is_yes();
+        let is_named = |it: &&Spanned<KindSelector>| {
+            it.kind.as_str() == name
+                && it.subresource.as_str().is_empty()
+                && Kind::built_in(name).is_some_and(|kind| it.fits(kind))
+        };
+        if let Some(kind) = filters.iter().filter(is_sent).flat_map(|filter| filter.kinds.iter()).find(is_named) {
+            context
+                .report(kind.span, format!("while Kyverno is down {harm}"))
+                .help("set `spec.webhookConfiguration.failurePolicy: Ignore`")
+                .identified_by(name);
+        }
     }
 }
 

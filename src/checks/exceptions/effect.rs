@@ -6,7 +6,7 @@ use crate::kube::POD_CONTROLLERS;
 use crate::kube::pod_security::{CONTROLS, Level};
 use crate::lang::Glob;
 use crate::model::cel_policy::CelException;
-use crate::model::kyverno::{Check, ExceptionEntry, Form, Policy, Rule, copy_names};
+use crate::model::kyverno::{Check, Exception, ExceptionEntry, Form, Policy, Rule, copy_names};
 use crate::model::{Document, Family, Object};
 use crate::scope::{Attribute, Scope, Test};
 use crate::source::words::{and_list, code};
@@ -98,14 +98,19 @@ pub fn misses_pods(context: &mut Context) {
         let copies = policies_of(context, entry);
         !copies.is_empty() && copies.iter().all(|(_, policy)| policy.rules.iter().any(|rule| is_left_out(policy, rule)))
     };
-    if let Some(entry) = exception.entries.iter().find(names_only_copies).filter(|_| exception.entries.complete) {
+    let only_copies = exception.entries.iter().find(names_only_copies).filter(|_| exception.entries.complete);
+    let lacks_kind = with_pods.is_empty() && exception.entries.iter().any(names_pod_rule);
+    if (only_copies.is_some() || lacks_kind) && has_companion_for_pods(context, exception) {
+        return;
+    }
+    if let Some(entry) = only_copies {
         context
             .report(
                 entry.rules.span,
                 format!("this exempts the {}, but its Pods are checked by the rule itself", controller.kind),
             )
             .help("add the rule's own name beside the `autogen-` one");
-    } else if with_pods.is_empty() && exception.entries.iter().any(names_pod_rule) {
+    } else if lacks_kind {
         context
             .report(
                 controller.span,
@@ -137,6 +142,20 @@ pub fn misses_pods(context: &mut Context) {
                 .suggest(Some(format!("{}*", name.value)));
         }
     }
+}
+
+/// Whether another exception to the same policy is for Pods alone, in the same namespaces.
+fn has_companion_for_pods(context: &Context, own: &Exception) -> bool {
+    let is_beside_the_point = |test: &Test| !matches!(test, Test::Is(Attribute::Namespace, _));
+    let namespaces = |it: &Exception| it.scope.replace(&|test| is_beside_the_point(test).then_some(Scope::Everything));
+    let names = own.entries.iter().filter_map(|entry| Some(entry.policy_name()?.1));
+    let others = names.flat_map(|name| context.project.references(&Family::KyvernoPolicy, name));
+    others.take(256).any(|document| {
+        let Object::Exception(other) = &document.object else { return false };
+        !std::ptr::eq(document, context.document)
+            && other.matches.kinds().all(|kind| kind.is_pod())
+            && namespaces(other).intersect(namespaces(own)).is_empty().is_no()
+    })
 }
 
 /// An exception whose conditions hold for nothing that its policies match.

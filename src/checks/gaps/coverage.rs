@@ -1,8 +1,8 @@
 //! Containers that a check leaves out.
 
+use super::items;
 use crate::checks::Context;
 use crate::checks::paths;
-use crate::lang::cel::{Expr, ExprKind, Literal};
 use crate::lang::pattern::Key;
 use crate::model::cel_policy::Flavor;
 use crate::model::expression::Named;
@@ -32,7 +32,12 @@ pub fn unchecked_containers(context: &mut Context) {
     let verifies = context
         .cel_policy()
         .is_some_and(|policy| policy.flavor == Flavor::ImageValidating && policy.spec.get("images").is_absent());
-    let Some(containers) = first_read(context, "containers").filter(|_| verifies || validates(context)) else { return };
+    if !verifies && !validates(context) {
+        return;
+    }
+    items::only_first(context);
+    items::one_is_enough(context);
+    let Some(containers) = first_read(context, "containers") else { return };
     let (spec, file) = (context.document.root().get("spec"), context.file());
     // The other lists may have policies of their own in the same file.
     let written = if file.text().len() <= MAX_RELATED_BYTES { file.text() } else { file.slice(spec.span) };
@@ -97,7 +102,6 @@ pub fn unchecked_containers(context: &mut Context) {
             }
         });
     }
-    single_containers(context, containers);
 }
 
 /// Whether the repository splits the check by list, as in `x-containers` and `x-initcontainers`.
@@ -105,29 +109,4 @@ fn has_twin_for_init_containers(context: &Context) -> bool {
     let Some(Symbol { family, name, .. }) = context.document.definition() else { return false };
     let twins = ["initcontainers", "init-containers"].map(|list| name.as_str().replace("containers", list));
     twins.iter().any(|twin| twin != name.as_str() && !context.project.definitions(&family, twin).is_empty())
-}
-
-fn single_containers(context: &mut Context, containers: Span) {
-    let after = context.file().text().get(containers.end()..).unwrap_or_default();
-    if after.starts_with("[0]") && !context.file().slice(context.document.root().span).contains("containers.size()") {
-        context.report(containers, "this looks only at the first container").help("go through all of them");
-    }
-    for expression in context.expressions() {
-        let Some((list, [_, test])) = expression.tree().and_then(|tree| tree.as_method("exists")) else { continue };
-        let names = |tree: &Expr, name: &str| {
-            tree.any(&mut |it| matches!(&it.kind, ExprKind::Select { field, .. } if field.value == name))
-        };
-        let is_one_by_name = names(test, "name") || test.any(&mut |it| it.kind == ExprKind::Literal(Literal::Null));
-        if names(list, "containers")
-            && (names(test, "image") || names(test, "securityContext"))
-            && !is_one_by_name
-            && context.validations().any(|it| it.node.span == expression.node.span)
-        {
-            let span = context.span_in(&expression.node, test.span);
-            context
-                .report(span, "with `exists`, one good container lets all the others through")
-                .severity(Severity::Advice)
-                .help("use `all`");
-        }
-    }
 }

@@ -1,6 +1,6 @@
 //! Tests of a host's domain that admit look-alikes.
 
-use super::images::{is_open_host, tests_that_admit};
+use super::images::{admitting_expressions, is_open_host, tests_that_admit};
 use crate::checks::Context;
 use crate::lang::cel::{Expr, ExprKind};
 use crate::lang::pattern::{self, Key, Term};
@@ -20,7 +20,7 @@ pub fn loose_host_match(context: &mut Context) {
             }
         });
     }
-    for expression in context.expressions() {
+    for expression in admitting_expressions(context) {
         for part in tests_that_admit(expression) {
             let Some((target, [end])) = part.as_method("endsWith") else { continue };
             let text = end.as_string().filter(|_| target.any(&mut names_host));

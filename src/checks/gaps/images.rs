@@ -67,7 +67,7 @@ pub fn loose_image_match(context: &mut Context) {
     if let Object::Constraint(constraint) = &context.document.object {
         in_parameters(context, constraint);
     }
-    for expression in context.expressions() {
+    for expression in admitting_expressions(context) {
         for (argument, message, help) in tests_that_admit(expression).into_iter().filter_map(image_test) {
             let span = context.span_in(&expression.node, argument.span);
             context.report(span, message).help(help);
@@ -98,6 +98,15 @@ fn in_parameters(context: &mut Context, constraint: &Constraint) {
                     .fix(fix);
             }
         }
+    }
+}
+
+/// A policy's match condition is not among them: where that is loose, more is checked.
+pub(super) fn admitting_expressions<'a>(context: &Context<'a>) -> Vec<&'a Expression> {
+    let variables = context.programs().into_iter().flat_map(|program| program.variables.iter());
+    match context.document.object {
+        Object::CelException(_) => context.expressions(),
+        _ => variables.map(|named| &named.expression).chain(context.validations()).collect(),
     }
 }
 

@@ -4,6 +4,7 @@ pub mod autogen;
 pub mod coverage;
 pub mod hosts;
 pub mod images;
+pub mod items;
 pub mod mutation;
 pub mod plans;
 mod prefixes;

@@ -1,8 +1,9 @@
 //! Mutations and deletions that do more than they were meant to.
 
 use crate::checks::Context;
+use crate::checks::logic::patterns::has_demand;
 use crate::checks::paths::{Class, Matched};
-use crate::kube::{Kind, Operation};
+use crate::kube::{Kind, Operation, kinds_that_fix};
 use crate::lang::cel::ExprKind;
 use crate::lang::jmespath;
 use crate::lang::pattern::Key;
@@ -13,29 +14,25 @@ use crate::scope::{Attribute, Scope};
 use crate::source::{Edit, Fix, Safety, Severity, Span};
 use crate::yaml::{self, Node};
 
-/// The fields of a Pod's spec that an update may change, in whole or in part.
-const MUTABLE: [&str; 6] = [
-    "containers",
-    "initContainers",
-    "ephemeralContainers",
-    "tolerations",
-    "activeDeadlineSeconds",
-    "terminationGracePeriodSeconds",
-];
-
 fn on_update(scope: Scope) -> Scope {
     scope.intersect(Scope::operations(&[Operation::Update])).intersect(Scope::equals(Attribute::Subresource, ""))
 }
 
-fn updates_pods(scope: Scope) -> bool {
-    Kind::built_in("Pod").is_some_and(|pod| scope.may_concern(pod))
-        && on_update(scope).intersect(Scope::equals(Attribute::Kind, "Pod")).is_empty().is_no()
-}
-
-fn report_immutable(context: &mut Context, span: Span, field: &str, matching: Span) {
+/// Reports the first field of `spec` that a matched kind does not let an update change.
+fn check_immutable<'f>(
+    context: &mut Context,
+    mut fields: impl Iterator<Item = (&'f str, Span)>,
+    (matched, matching): (Scope, Span),
+) {
+    let is_updated = |name: &&str| {
+        Kind::built_in(name).is_some_and(|kind| matched.may_concern(kind))
+            && on_update(matched.clone()).intersect(Scope::equals(Attribute::Kind, name)).is_empty().is_no()
+    };
+    let fixed = |(field, span)| Some((field, span, kinds_that_fix(field).find(is_updated)?));
+    let Some((field, span, kind)) = fields.find_map(fixed) else { return };
     let matching = context.document.locate(matching);
     context
-        .report(span, format!("`{field}` can't change in a running Pod, so this fails every update of the Pods that were there before the policy"))
+        .report(span, format!("`{field}` can't change in a {kind}, so this fails every update of those that were there before the policy"))
         .severity(Severity::Advice)
         .related(matching, "this takes in UPDATE")
         .help("match only CREATE");
@@ -49,13 +46,14 @@ pub fn risky_mutation(context: &mut Context) {
         match &mutate.patch {
             Patch::StrategicMerge(patch) => {
                 wildcard_names(context, patch);
-                let changed = patch.get("spec").entries().iter().map(|entry| (entry, Key::parse(&entry.key)));
-                if let Some((entry, key)) = changed
-                    .filter(|(_, key)| !key.is_condition() && !MUTABLE.contains(&key.name))
-                    .find(|_| updates_pods(matched()))
-                {
-                    report_immutable(context, entry.key.span, key.name, rule.matches.key_span);
-                }
+                let keys = patch
+                    .get("spec")
+                    .entries()
+                    .iter()
+                    .filter(|entry| has_demand(&entry.value))
+                    .map(|entry| (Key::parse(&entry.key), entry.key.span));
+                let changed = keys.filter(|(key, _)| !key.is_condition()).map(|(key, span)| (key.name, span));
+                check_immutable(context, changed, (matched(), rule.matches.key_span));
             }
             Patch::Foreach(entries) => entries.iter().for_each(|entry| foreign_index(context, entry)),
             Patch::Json(text) if rule.preconditions.node.is_absent() => json_patch(context, rule, text),
@@ -64,18 +62,18 @@ pub fn risky_mutation(context: &mut Context) {
     }
     let Some(policy) = context.cel_policy() else { return };
     for expression in policy.effects.iter().map(|effect| effect.expression()).filter(|_| policy.conditions.is_unset()) {
-        let changed = expression.tree().and_then(|tree| {
+        let fields = expression.tree().and_then(|tree| {
             tree.find_map(&mut |part| match &part.kind {
-                ExprKind::Struct { name, fields } if name == "Object.spec" => {
-                    fields.iter().map(|(field, _)| field).find(|it| !MUTABLE.contains(&it.as_str()))
-                }
+                ExprKind::Struct { name, fields } if name == "Object.spec" => Some(fields),
                 _ => None,
             })
         });
-        if let Some(field) = changed.filter(|_| updates_pods(policy.constraints.scope())) {
-            let span = context.span_in(&expression.node, field.span);
-            report_immutable(context, span, field, policy.constraints.rules.span);
-        }
+        let changed = fields
+            .into_iter()
+            .flatten()
+            .map(|(field, _)| (field.as_str(), context.span_in(&expression.node, field.span)));
+        let changed: Vec<_> = changed.collect();
+        check_immutable(context, changed.into_iter(), (policy.constraints.scope(), policy.constraints.rules.span));
     }
 }
 
@@ -105,7 +103,9 @@ fn foreign_index(context: &mut Context, entry: &Foreach<Patch>) {
     let (["request", "object", .., own], Some(text)) = (&path[..], patch.as_str()) else { return };
     let indexed = jmespath::variables(text).into_iter().filter(|span| text[span.range()].trim() == "elementIndex");
     let mut lists = indexed.filter_map(|span| {
-        let before = text[..span.start()].strip_suffix("/{{")?;
+        // An `add` at an index inserts an item, and needs none to be there.
+        let is_insertion = !text[span.end()..].starts_with("}}/") && text.contains("add");
+        let before = text[..span.start()].strip_suffix("/{{").filter(|_| !is_insertion)?;
         Some(Span::new(before.rfind('/')? + 1, before.len()))
     });
     if let Some(other) = lists.find(|span| !text[span.range()].contains(['}', ' ']) && text[span.range()] != **own) {

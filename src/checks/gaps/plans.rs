@@ -83,7 +83,10 @@ pub fn plan_gap(context: &mut Context) {
         let is_beside_delete = |span: &Span| {
             let line = compact(file.line_before(span.start()));
             let filter = line.rsplit("[?").next().unwrap_or_default();
-            filter.contains("actions,delete)&&") && !filter.contains(['!', '|']) && rest(*span).starts_with('.')
+            filter.contains("actions,delete)&&")
+                && !filter.contains(['!', '|'])
+                && !filter.contains("create")
+                && rest(*span).starts_with('.')
         };
         if let Some(span) = all("after").find(is_beside_delete).filter(|_| all("before").next().is_none()) {
             context.report(span, "`after` is null on a destroy, so this finds only replacements").help("read `before`");

@@ -2,6 +2,7 @@
 
 use super::bounds::{Bound, always_any, never_all};
 use crate::checks::Context;
+use crate::checks::gaps::items::counts_signatures;
 use crate::lang::cel::{BinaryOperator, Expr, ExprKind, Literal};
 use crate::lang::{Glob, jmespath};
 use crate::model::Object;
@@ -146,15 +147,11 @@ fn never_denies(context: &mut Context, rule: &Rule, conditions: &Conditions) {
 }
 
 fn constant(part: &Expr, whole: &Expr) -> Option<(Span, &'static str)> {
-    let is_call = |expression: &Expr, test: fn(&str) -> bool| matches!(&expression.kind, ExprKind::Call { function, .. } if test(function));
     match &part.kind {
         ExprKind::Binary { operator: BinaryOperator::GreaterOrEqual, left, right }
             if right.kind == ExprKind::Literal(Literal::Int(0)) =>
         {
-            let counts_signatures =
-                |it: &Expr| is_call(it, |name| name.starts_with("verify") && name.ends_with("Signatures"));
-            let is_count =
-                counts_signatures(left) || left.as_ident().is_some() && whole.any(&mut |it| counts_signatures(it));
+            let is_count = counts_signatures(left) || left.as_ident().is_some() && whole.any(&mut counts_signatures);
             is_count.then_some((
                 part.span,
                 "a count of signatures is never negative, so this holds for unsigned images too",

@@ -1,24 +1,28 @@
 //! Names that nothing can have.
 
 use crate::checks::Context;
-use crate::kube::names::{ACCOUNT_FORM, NO_USER, is_dns_label, is_no_user};
+use crate::kube::names::{ACCOUNT_FORM, FREELY_NAMED_KINDS, NO_USER, is_dns_label, is_no_user};
 use crate::model::Object;
 use crate::model::field::{Names, literal};
-use crate::model::kyverno::Rule;
+use crate::model::kyverno::{Filter, KindSelector, Rule};
 use crate::source::Severity;
 use crate::yaml::Node;
 
 pub fn impossible_name(context: &mut Context) {
     for filter in context.kyverno_matches().into_iter().flat_map(|matching| matching.filters.iter()) {
         namespaces(context, &filter.namespaces);
-        for name in filter.names.iter().filter(|name| name.starts_with(['!', '^']) || name.contains(['|', ',', '/'])) {
-            context
-                .report(name.span, "no object has such a name")
-                .help("a name is a glob, with only `*` and `?`: list each one, and use `exclude` to negate");
-        }
+        objects(context, filter);
         let users = filter.subjects.iter().filter(|subject| subject.kind.as_str() == Some("User"));
         for name in users.filter_map(|user| user.name.known()).filter(|name| is_no_user(name)) {
             context.report(name.span, NO_USER).severity(Severity::Warning).help(ACCOUNT_FORM);
+        }
+        let groups = filter.subjects.iter().filter(|subject| subject.kind.as_str() == Some("Group"));
+        for name in groups.filter_map(|group| group.name.known()).filter(|it| it.starts_with("system:serviceaccount:"))
+        {
+            context
+                .report(name.span, "no group has this name: it is a ServiceAccount's, as a user")
+                .severity(Severity::Warning)
+                .help("write `kind: User`, or name the group `system:serviceaccounts:NAMESPACE`");
         }
         for subject in filter.subjects.iter().filter(|subject| subject.kind.as_str() == Some("ServiceAccount")) {
             if let Some(name) = subject.name.known().filter(|name| name.contains(':')) {
@@ -56,6 +60,23 @@ pub fn impossible_name(context: &mut Context) {
                 .report(name.span, "`resourceNames` has no wildcards, so this matches no object")
                 .help("test the name in a match condition");
         }
+    }
+}
+
+fn objects(context: &mut Context, filter: &Filter) {
+    let is_free = |selector: &KindSelector| FREELY_NAMED_KINDS.iter().any(|kind| selector.kind.matches(kind));
+    let is_strict = !filter.kinds.is_empty() && filter.kinds.has(|it| is_free(it)).is_no();
+    for name in filter.names.iter() {
+        let is_operator = name.starts_with(['!', '^']);
+        let severity = match name.contains('/') || is_strict && (is_operator || name.contains(['|', ','])) {
+            true => Severity::Error,
+            false if is_operator => Severity::Warning,
+            false => continue,
+        };
+        context
+            .report(name.span, "this is taken letter by letter, so it fits no object's name")
+            .severity(severity)
+            .help("a name is a glob, with only `*` and `?`: list each one, and use `exclude` to negate");
     }
 }
 

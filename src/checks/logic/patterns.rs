@@ -5,7 +5,7 @@ use crate::checks::{Context, paths};
 use crate::kube::Quantity;
 use crate::lang::Glob;
 use crate::lang::pattern::{self, Anchor, Key, Term};
-use crate::model::kyverno::{Check, Operator, Rule};
+use crate::model::kyverno::{Check, Condition, Operator, Rule};
 use crate::scope::{Attribute, Scope};
 use crate::source::{Edit, Fix, Safety, Severity};
 use crate::yaml::{Entry, Node, Value, edit};
@@ -18,28 +18,29 @@ pub fn misleading_pattern(context: &mut Context) {
             match check {
                 Check::Pattern(pattern) => only_conditions(context, pattern),
                 Check::AnyPattern(patterns) => alternatives(context, rule, patterns),
-                Check::Deny(conditions) => {
-                    let is_projection = |key: &Node| {
-                        key.as_str().is_some_and(|it| {
-                            it.contains("[]")
-                                || it.contains("[*]")
-                                || ["IPs", "Modes", "Ranges"].iter().any(|end| it.contains(end))
-                        })
-                    };
-                    let allow_lists = conditions
-                        .iter()
-                        .filter(|it| it.operator.known().is_some_and(|it| it.value == Operator::AllNotIn));
-                    for condition in allow_lists.filter(|it| is_projection(&it.key) && !it.value.items().is_empty()) {
-                        context
-                            .report(condition.node.get("operator").span, "this denies only when no item is on the list, so one allowed item lets all others through")
-                            .severity(Severity::Advice)
-                            .help("for a list of what is allowed, use `AnyNotIn`");
-                    }
-                }
+                Check::Deny(conditions) => conditions.iter().for_each(|it| on_all_items(context, it)),
                 _ => {}
             }
         }
     }
+}
+
+/// A denial that needs every item of a list to be at fault.
+fn on_all_items(context: &mut Context, condition: &Condition) {
+    let is_list = |key: &str| ["[]", "[*]", "IPs", "Modes", "Ranges"].iter().any(|sign| key.contains(sign));
+    let (message, help) = match condition.operator.known().map(|it| it.value) {
+        _ if !condition.key.as_str().is_some_and(is_list) || condition.value.items().is_empty() => return,
+        Some(Operator::AllNotIn) => (
+            "this denies only when no item is on the list, so one allowed item lets all others through",
+            "for a list of what is allowed, use `AnyNotIn`",
+        ),
+        Some(Operator::AllIn) => (
+            "this denies only when every item is on the list, so one harmless item lets all others through",
+            "for a list of what is forbidden, use `AnyIn`",
+        ),
+        _ => return,
+    };
+    context.report(condition.node.get("operator").span, message).severity(Severity::Advice).help(help);
 }
 
 fn walk(context: &mut Context, node: &Node, parent: Option<Key>) {
@@ -191,7 +192,7 @@ fn misreading(alternatives: &[Vec<Term>]) -> Option<(&'static str, &'static str)
 }
 
 /// Whether a pattern demands something of a value, beyond the maps on the way to it.
-fn has_demand(node: &Node) -> bool {
+pub fn has_demand(node: &Node) -> bool {
     let demands = |entry: &Entry| match Key::parse(&entry.key) {
         key if key.is_condition() => false,
         Key { anchor: Some(Anchor::Negation | Anchor::Existence), .. } => true,

@@ -160,7 +160,7 @@ pub fn conflicting_rules(context: &mut Context) {
             let (message, label) = match other.rule().and_then(Rule::mutate) {
                 Some(_) => (
                     format!(
-                        "another policy sets `{field}` of the same objects to another value, and which one wins is not defined"
+                        "another policy sets `{field}` of the same objects to another value, so one of the two has no effect"
                     ),
                     "set here too",
                 ),

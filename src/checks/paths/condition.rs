@@ -38,7 +38,7 @@ pub fn check_values(context: &mut Context, condition: &Condition, field: Option<
             _ if field.name == "tag" && field.parent.declares("referenceWithTag") && text.contains(':') => {
                 ("`tag` is only what follows the `:`", "leave out the `:` and what stands before it")
             }
-            _ if text.contains(" | ") && !text.contains(['(', '[']) => {
+            _ if text.contains(" | ") && !text.replace(" | ", "").contains([' ', '(', '[']) => {
                 ("only a pattern has `|`, and here this is one value", "write a list, with `AnyIn` or `AnyNotIn`")
             }
             _ if literals::is_anchored_regex(text) => (
@@ -72,15 +72,15 @@ pub fn is_unmet_by_default(condition: &Condition) -> bool {
 
 pub fn check_types(context: &mut Context, condition: &Condition, key: &Shape) {
     let (node, value) = (&condition.key, &condition.value);
-    let is_path = |text: &&str| {
-        !text.contains("{{") && ["request.", "element.", "images."].iter().any(|root| text.starts_with(root))
-    };
-    if let Some(path) = node.as_str().filter(is_path) {
+    let is_path = |text: &&str| ["request.", "element.", "images."].iter().any(|root| text.starts_with(root));
+    let plain = node.as_str().filter(|text| !text.contains("{{"));
+    let in_single_braces = plain.and_then(|text| text.trim_start_matches('$').strip_prefix('{')?.strip_suffix('}'));
+    if let Some(path) = in_single_braces.map(str::trim).or(plain).filter(is_path) {
         context
             .report_as(
                 "invalid-expression",
                 node.span,
-                "without braces this key is plain text, so the condition is the same for every request",
+                "without double braces this key is plain text, so the condition is the same for every request",
             )
             .fix(Fix::of(
                 Safety::Unsafe,

@@ -170,18 +170,22 @@ impl Typer<'_, '_> {
         current: &Shape<'a>,
     ) -> Shape<'a> {
         let span = self.tail(sides[1]);
-        if matches!(sides[1], Ast::Field { name, .. } if !current.declares(name))
-            && self.text[span.range()].starts_with('"')
-        {
+        let meant_as_value = match sides[1] {
+            Ast::Field { name, .. } if current.declares(name) => None,
+            Ast::Field { .. } if self.text[span.range()].starts_with('"') => {
+                Some(("double quotes name a field in JMESPath", "write a string in single quotes"))
+            }
+            Ast::Field { name, .. } if matches!(name.as_str(), "true" | "false") && !current.is_known() => {
+                Some(("a bare word names a field in JMESPath", "write a boolean in backticks"))
+            }
+            _ => None,
+        };
+        if let Some((cause, help)) = meant_as_value {
             let span = self.embedded.span(context, span);
             context
-                .report_as(
-                    "type-mismatch",
-                    span,
-                    "double quotes name a field in JMESPath, so this compares with a field that is not there",
-                )
+                .report_as("type-mismatch", span, format!("{cause}, so this compares with a field that is not there"))
                 .severity(if current.is_known() { Severity::Error } else { Severity::Warning })
-                .help("write a string in single quotes");
+                .help(help);
             return Shape::of_class(Class::Bool);
         }
         let [left, right] = sides.map(|side| self.shape(context, side, current));

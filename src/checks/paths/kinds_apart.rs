@@ -7,7 +7,7 @@ use super::shape::Lookup;
 use super::{Embedded, Matched, Shape};
 use crate::checks::Context;
 use crate::kube::{Kind, Table};
-use crate::lang::cel::{Expr, ExprKind};
+use crate::lang::cel::{BinaryOperator, Expr, ExprKind};
 use crate::model::expression::Expression;
 use crate::source::words::{code, or_list};
 use crate::source::{Severity, Text};
@@ -26,9 +26,16 @@ pub(super) fn check<'e>(context: &mut Context, all: impl Iterator<Item = &'e Exp
         let others = kinds.iter().map(|it| &it.name).filter(|name| !having.is_empty() && !having.contains(name));
         others.collect::<BTreeSet<_>>()
     };
+    let mut asks_for_key = |part: &Expr| {
+        let ExprKind::Binary { operator: BinaryOperator::In, left, right } = &part.kind else { return false };
+        matches!((right.path().as_deref(), left.as_string()), (Some(["object", path @ ..]), Some(key)) if !lacking(&[path, &[key]].concat()).is_empty())
+    };
     let (mut reads, mut tested) = (Vec::new(), Vec::new());
     for expression in all {
-        let Some(tree) = expression.tree().filter(|tree| !tree.any(&mut names_kind)) else { return };
+        let Some(tree) = expression.tree().filter(|tree| !tree.any(&mut names_kind) && !tree.any(&mut asks_for_key))
+        else {
+            return;
+        };
         tested.extend(tested_fields(tree));
         tree.walk(&mut |part| {
             if let Some(["object", path @ ..]) = part.path().as_deref() {
@@ -50,7 +57,8 @@ pub(super) fn check<'e>(context: &mut Context, all: impl Iterator<Item = &'e Exp
 }
 
 fn names_kind(part: &Expr) -> bool {
-    const FIELDS: [&str; 4] = ["kind", "requestKind", "resource", "requestResource"];
+    const FIELDS: [&str; 7] =
+        ["kind", "apiVersion", "requestKind", "resource", "requestResource", "subResource", "operation"];
     matches!(&part.kind, ExprKind::Select { field, .. } if FIELDS.contains(&field.as_str()))
 }
 

@@ -102,13 +102,14 @@ fn check_entry<'a>(context: &mut Context<'a>, entry: &Entry, parent: &Shape<'a>,
 fn check_absence(context: &mut Context, entry: &Entry, terms: &[Term]) {
     let all = |test: fn(&Term) -> bool| !terms.is_empty() && terms.iter().all(test);
     let is_optional = |it: &Entry| matches!(Key::parse(&it.key).anchor, Some(Anchor::Equality | Anchor::Negation));
-    let (name, children) = (entry.key.as_str(), entry.value.entries());
+    let (name, inner) = (entry.key.as_str(), entry.value.items().first().unwrap_or(&entry.value));
+    let children = inner.entries();
     let make_optional = || format!("if it may be left out, write `=({name})`");
     let (message, help) = match () {
         _ if all(|term| matches!(term, Term::IsNot(it) if it.starts_with(char::is_alphabetic))) => {
             (format!("an object without `{name}` fails this too"), make_optional())
         }
-        _ if !children.is_empty() && entry.value.is_complete() && children.iter().all(is_optional) => {
+        _ if !children.is_empty() && inner.is_complete() && children.iter().all(is_optional) => {
             (format!("all below `{name}` is optional, but an object without `{name}` fails"), make_optional())
         }
         _ if all(|term| matches!(term, Term::Ordered(Order::Less | Order::AtMost, _))) => {

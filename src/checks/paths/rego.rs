@@ -95,7 +95,7 @@ pub fn check_template<'a>(context: &mut Context<'a>, template: &'a ConstraintTem
         check_comparison(context, embedded.span(context, span), &shape, value);
     }
     for reference in &module.references {
-        check_comparison_with_false(context, text, module, reference, &embedded);
+        check_unsafe_default(context, text, module, reference, &embedded);
     }
     // Container lists are often named in strings, which the rules about gaps count as reads.
     for string in module.strings.iter().filter(|string| string.ends_with("ontainers")) {
@@ -157,8 +157,8 @@ fn check_violation(context: &mut Context, rego: &Rego, module: &Module, embedded
     }
 }
 
-/// `== false` on a field that may be absent lets the objects without it through.
-fn check_comparison_with_false(
+/// A test for the unsafe value of a field lets the objects through that leave it at its unsafe default.
+fn check_unsafe_default(
     context: &mut Context,
     text: &str,
     module: &Module,
@@ -172,10 +172,16 @@ fn check_comparison_with_false(
         .and_then(|it| module.heads.get(it))
         .is_some_and(|head| head.name.value == "violation");
     let (after, last) = (&text[reference.followed_by.range()], names.last().copied().unwrap_or_default());
+    let is_on_by_default = last == "allowPrivilegeEscalation";
+    let safe = match after.trim() {
+        "== false" | "!= true" if !is_on_by_default => true,
+        "== true" | "!= false" if is_on_by_default => false,
+        _ => return,
+    };
     if in_violation
         && names.contains(&"securityContext")
-        && after.trim() == "== false"
-        && text.matches(last).count() == 1
+        && text.matches(&format!(".{last}")).count() == 1
+        && !text.contains(&format!("\"{last}\""))
     {
         let span = embedded.span(context, reference.span);
         context
@@ -184,7 +190,7 @@ fn check_comparison_with_false(
                 span,
                 format!("where `{last}` is absent this test is undefined, so those objects pass"),
             )
-            .help("write `not` before the path, in place of `== false`");
+            .help(format!("write `not` before the path, and `== {safe}` after it"));
     }
 }
 
