@@ -219,7 +219,8 @@ fn check_rule(context: &mut Context, rule: &ResourceRule) {
                         meant: None,
                         is_certain: true,
                     })
-                }),
+                })
+                .or_else(|| unlisted_resource(plural, &groups)),
         };
         if let Some(fault) = fault {
             let groups = known.is_none().then(|| context.document.locate(rule.groups.span));
@@ -229,6 +230,15 @@ fn check_rule(context: &mut Context, rule: &ResourceRule) {
             }
         }
     }
+}
+
+/// One of kubectl's short names. A longer name may be that of an earlier or a later release.
+fn unlisted_resource(plural: &str, groups: &[&str]) -> Option<Fault> {
+    (plural.len() <= 6 && groups.iter().all(|group| is_built_in_group(group))).then(|| Fault {
+        message: format!("these groups have no resource `{plural}`"),
+        meant: None,
+        is_certain: false,
+    })
 }
 
 fn version_fault(rule: &ResourceRule, kind: &Kind) -> Option<Fault> {

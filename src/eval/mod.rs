@@ -16,7 +16,7 @@ mod verdict;
 
 pub use admission::{Admission, Membership, Requester};
 pub use cluster::{Cluster, Semantics};
-pub use kyverno::with_variable;
+pub use kyverno::{fits_pattern, with_variable};
 pub use verdict::{Finish, Outcome, Verdict};
 
 use crate::model::Document;

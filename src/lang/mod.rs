@@ -12,7 +12,7 @@ pub mod rego;
 pub use glob::Glob;
 pub use meter::{Fault, MAX_STEPS, Meter, regex};
 pub use order::Order;
-pub use pattern_reference::resolve_references;
+pub use pattern_reference::{resolve_references, unresolved_references};
 
 use crate::source::Span;
 

@@ -3,6 +3,7 @@
 use super::Object;
 use super::field::{Field, List, Names};
 use super::pod_security::Level;
+use crate::scope::Truth;
 use crate::source::Text;
 use crate::yaml::Node;
 
@@ -81,6 +82,8 @@ impl ImagePolicy {
 #[derive(Clone, Debug)]
 pub struct Kubeconfig {
     pub current_context: Field<Text>,
+    /// Whether `contexts` has an entry of that name.
+    pub defines_context: Truth,
     /// The URL of the cluster that the current context names, or of the only cluster.
     pub server: Field<Text>,
 }
@@ -95,7 +98,10 @@ impl Kubeconfig {
             _ => named("contexts", current_context.as_str())
                 .and_then(|it| named("clusters", it.at("context.cluster").as_str())),
         };
+        let contexts = List::maps(root.get("contexts"), |it| Field::name(it.get("name")));
         Kubeconfig {
+            defines_context: contexts
+                .has(|name| name.as_str().zip(current_context.as_str()).is_none_or(|(one, other)| one == other)),
             current_context,
             server: cluster.map_or(Field::Unknown, |it| Field::name(it.at("cluster.server"))),
         }

@@ -13,11 +13,11 @@ use super::kustomization::Kustomization;
 use super::kyverno::{CleanupPolicy, Exception, Install, Policy};
 use super::pod_security::{LABEL_PREFIX, Namespace, label_meant};
 use super::webhook::WebhookConfiguration;
-use crate::kube::{ApiVersion, Table};
+use crate::kube::{ApiVersion, Table, pod_template_path};
 use crate::scope::Truth;
 use crate::source::words::closest;
 use crate::source::{Location, SourceFile, Span, Text};
-use crate::yaml::{Node, Tree};
+use crate::yaml::{Entry, Node, Tree};
 
 #[derive(Debug)]
 pub struct Document {
@@ -246,12 +246,18 @@ impl Document {
         &self.tree.root
     }
 
+    /// The labels of a controller's Pod template.
+    pub fn pod_labels(&self) -> &[Entry] {
+        pod_template_path(&self.header.kind).map_or(&[], |keys| self.root().under(keys).at("metadata.labels").entries())
+    }
+
     /// Whether it counts as something to check, as opposed to context for other documents.
     pub fn is_policy(&self) -> bool {
         match &self.object {
             Object::Namespace(_) | Object::Resource => {
                 let mut pairs = self.meta.labels.iter().chain(self.meta.annotations.iter());
                 pairs.any(|pair| pair.key.starts_with(LABEL_PREFIX) || label_meant(&pair.key).is_some())
+                    || self.pod_labels().iter().any(|label| label.key.starts_with(LABEL_PREFIX))
             }
             Object::KyvernoInstall(_) | Object::Kustomization(_) | Object::Crd(_) => false,
             _ => true,

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::{Demand, Topic, View};
+use crate::lang::jmespath::is_dynamic;
 use crate::lang::pattern::{Anchor, Key};
 use crate::model::kyverno::{Check, Patch, Rule};
 use crate::model::{Document, Object};
@@ -47,8 +48,9 @@ impl FixedField {
             for entry in node.entries().iter().filter(|entry| !entry.value.conditional) {
                 if let Key { anchor: None | Some(Anchor::Equality | Anchor::Add), name } = Key::parse(&entry.key) {
                     let path = if path.is_empty() { name.to_owned() } else { format!("{path}.{name}") };
-                    let is_fixed =
-                        entry.value.as_str().map_or(entry.value.as_bool().is_some(), |text| !text.contains("{{"));
+                    let is_fixed = entry.value.as_bool().is_some()
+                        || entry.value.as_int().is_some()
+                        || entry.value.as_str().is_some_and(|text| !is_dynamic(text));
                     if is_fixed { fields.push((path, &entry.value)) } else { pending.push((path, &entry.value)) }
                 }
             }

@@ -76,7 +76,7 @@ pub fn invalid_setting(context: &mut Context) {
     const FATAL: &str = "so the API server fails to start";
     let Some(settings) = settings(context) else { return };
     let policy = &settings.policy;
-    if policy.kubeconfig.is_absent() {
+    if policy.kubeconfig.is_absent() || policy.kubeconfig.as_str() == Some("") {
         let missing = if policy.node.is_absent() { "settings under `imagePolicy`" } else { "`kubeConfigFile`" };
         settings
             .report(context, settings.anchor, format!("ImagePolicyWebhook has no {missing}, {FATAL} with it enabled"))
@@ -104,14 +104,23 @@ pub fn invalid_setting(context: &mut Context) {
                 .suggest(meant);
         }
     }
-    if let Some((span, file, _)) = settings.kubeconfig(context).filter(|(.., kubeconfig)| {
-        kubeconfig.current_context.as_str().map_or(kubeconfig.current_context.is_absent(), str::is_empty)
-    }) {
+    let allow = policy.node.get("defaultAllow");
+    if allow.as_str().is_some_and(|text| text.parse::<bool>().is_ok()) {
         settings
-            .report(context, span, format!("this kubeconfig has no `current-context`, {FATAL}"))
-            .related(Location { file, span: Span::EMPTY }, "the kubeconfig")
-            .help("add a context that names the cluster, and select it with `current-context`");
+            .report(context, allow.span, format!("`defaultAllow` must be a boolean, {FATAL}"))
+            .help("remove the quotes");
     }
+    let Some((span, file, kubeconfig)) = settings.kubeconfig(context) else { return };
+    let lack = match kubeconfig.current_context.as_str() {
+        name if name.map_or(kubeconfig.current_context.is_absent(), str::is_empty) => "`current-context`",
+        Some(_) if kubeconfig.defines_context.is_no() => "context of the name in `current-context`",
+        _ if kubeconfig.server.is_absent() => "`server`",
+        _ => return,
+    };
+    settings
+        .report(context, span, format!("this kubeconfig has no {lack}, {FATAL}"))
+        .related(Location { file, span: Span::EMPTY }, "the kubeconfig")
+        .help("give it a cluster with a server and a context that names it, and select that with `current-context`");
 }
 
 pub fn insecure_backend(context: &mut Context) {

@@ -46,6 +46,11 @@ pub fn ineffective_plugin(context: &mut Context) {
 fn entries(context: &mut Context, configuration: &AdmissionConfiguration) {
     for plugin in configuration.plugins.iter() {
         let Some(name) = plugin.name.known() else { continue };
+        let kubeconfig = plugin.configuration.get("kubeConfigFile");
+        let is_relative = |path: &str| path.starts_with(|first: char| first.is_alphanumeric() || first == '.');
+        if name.ends_with("AdmissionWebhook") && kubeconfig.as_str().is_some_and(is_relative) {
+            context.report(kubeconfig.span, "this path must be absolute, so the API server fails to start");
+        }
         let by_settings =
             (plugin.configuration.get("kind").as_str() == Some("PodSecurityConfiguration")).then_some("PodSecurity");
         let meant = by_settings

@@ -4,7 +4,8 @@ use std::collections::HashSet;
 
 use crate::checks::Context;
 use crate::kube::ApiVersion;
-use crate::kube::names::{ACCOUNT_FORM, is_dns_label, is_no_user};
+use crate::kube::names::{ACCOUNT_FORM, is_dns_label, is_dns_subdomain, is_no_user};
+use crate::kube::pod_security::parse_version;
 use crate::model::apiserver::PodSecurityConfiguration;
 use crate::model::pod_security::{LABEL_PREFIX, Level, MODES, label_meant};
 use crate::model::{Header, Object};
@@ -25,6 +26,10 @@ pub fn invalid_pod_security(context: &mut Context) {
                 .report(name.span, "this is no namespace's name, so the API server fails to start")
                 .help("list each namespace: there are no wildcards");
         }
+        let runtimes = settings.exempt_runtime_classes.iter().filter(|name| !is_dns_subdomain(name));
+        for name in runtimes.chain(settings.exempt_usernames.find("")) {
+            context.report(name.span, "nothing can have this name, so the API server fails to start");
+        }
         for names in [&settings.exempt_namespaces, &settings.exempt_usernames, &settings.exempt_runtime_classes] {
             let mut seen = HashSet::new();
             for name in names.iter().filter(|name| !seen.insert(name.as_str())) {
@@ -33,12 +38,28 @@ pub fn invalid_pod_security(context: &mut Context) {
         }
         let version = settings.node.get("apiVersion");
         if let Some(group) = Header::only_group_of("PodSecurityConfiguration")
-            && version.as_str().is_some_and(|it| ApiVersion::parse(it).group != group)
+            && version
+                .as_str()
+                .map(ApiVersion::parse)
+                .is_some_and(|it| it.group != group || !matches!(it.version, "v1" | "v1beta1" | "v1alpha1"))
             && matches!(context.document.object, Object::AdmissionConfiguration(_))
         {
             context
-                .report(version.span, "the plugin's settings have another API group, so the API server fails to start")
+                .report(
+                    version.span,
+                    "the plugin's settings have another API version, so the API server fails to start",
+                )
                 .suggest(Some(format!("{group}/v1")));
+        }
+        if let Some(first) = settings
+            .node
+            .entries()
+            .first()
+            .filter(|_| settings.node.get("kind").is_absent() && !context.document.partial)
+        {
+            context
+                .report(first.key.span, "these settings have no `kind`, so the API server fails to start")
+                .help("add `kind: PodSecurityConfiguration`");
         }
         for name in settings.exempt_usernames.iter().filter(|name| is_no_user(name) || name.contains('*')) {
             context
@@ -46,10 +67,12 @@ pub fn invalid_pod_security(context: &mut Context) {
                 .help(ACCOUNT_FORM);
         }
     }
-    let (meta, is_namespace) = (&context.document.meta.node, matches!(context.document.object, Object::Namespace(_)));
+    let document = context.document;
+    let (meta, is_namespace) = (&document.meta.node, matches!(document.object, Object::Namespace(_)));
     for (field, entry) in ["labels", "annotations"]
         .into_iter()
         .flat_map(|field| meta.get(field).entries().iter().map(move |it| (field, it)))
+        .chain(document.pod_labels().iter().map(|it| ("labels", it)))
     {
         let Some(mode) = entry.key.strip_prefix(LABEL_PREFIX) else {
             if is_namespace && field == "labels" {
@@ -121,9 +144,12 @@ fn misspelt_prefix(context: &mut Context, labels: &Node, entry: &Entry) {
 }
 
 fn setting(context: &mut Context, key: &str, node: &Node, outcome: &str) {
-    let Some(value) = (!node.is_unknown())
-        .then(|| node.as_str().unwrap_or(context.file().slice(node.span)))
-        .filter(|it| !it.contains("{{") && !it.is_empty())
+    let Some(value) =
+        (!node.is_unknown()).then(|| node.as_str().unwrap_or(context.file().slice(node.span))).filter(|it| {
+            !it.contains("{{")
+                && (!it.is_empty()
+                    || node.as_str().is_some() && matches!(context.document.object, Object::Namespace(_)))
+        })
     else {
         return;
     };
@@ -138,7 +164,7 @@ fn setting(context: &mut Context, key: &str, node: &Node, outcome: &str) {
                 .help("pin it to the cluster's release, or use `latest`");
             return;
         }
-        (true, _) if minor.is_some() || value == "latest" => return,
+        (true, _) if parse_version(value).is_some() => return,
         (true, _) => (
             "`latest` or a version such as `v1.34`",
             value.strip_prefix("1.").filter(|it| it.parse::<u32>().is_ok()).map(|_| format!("v{value}")),

@@ -11,7 +11,7 @@ use crate::model::selector::{Requirement, Selector, SelectorOperator};
 use crate::model::{Document, Family, Object};
 use crate::project::View;
 use crate::scope::{Attribute, Bag, Request};
-use crate::source::{Edit, SourceFile, Text};
+use crate::source::{Edit, SourceFile, Span, Text};
 use crate::yaml::Node;
 use crate::yaml::edit::{self, New};
 
@@ -55,6 +55,11 @@ fn excluded_by_name(selector: &Selector) -> Option<&Requirement> {
         requirement.key.as_str() == Some(NAMESPACE_NAME_LABEL)
             && requirement.operator.known().is_some_and(|operator| operator.value == SelectorOperator::NotIn)
     })
+}
+
+/// The last of the namespaces that a selector keeps out by name.
+fn last_excluded(selector: &Selector) -> Option<Span> {
+    Some(excluded_by_name(selector)?.values.last()?.span)
 }
 
 /// Keeps namespaces out of the `namespaceSelector` of the map at the end of a path.

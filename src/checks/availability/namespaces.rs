@@ -1,7 +1,7 @@
 use std::collections::BTreeSet;
 
 use super::add_ons::{self, Trial};
-use super::{exclude_by_selector, excluded_by_name, request_in};
+use super::{exclude_by_selector, last_excluded, request_in};
 use crate::checks::Context;
 use crate::kube::names::{KUBE_SYSTEM, NODES_GROUP};
 use crate::kube::{Kind, Operation, WORKLOAD_KINDS};
@@ -178,8 +178,8 @@ fn report(context: &mut Context, engine: Engine, offenders: &[(&Blocker, Vec<&st
     }
     if let Some(selector) = first.node.entry("namespaceSelector").filter(|entry| entry.value.is_map()) {
         finding.related(document.locate(selector.key.span), "this does not keep it out");
-        if let Some(last) = excluded_by_name(&Selector::read(&selector.value)).and_then(|it| it.values.last()) {
-            finding.related(document.locate(last.span), "add it after this");
+        if let Some(last) = last_excluded(&Selector::read(&selector.value)) {
+            finding.related(document.locate(last), "add it after this");
         }
     }
     for gate in gates().take(10) {

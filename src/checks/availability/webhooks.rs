@@ -1,4 +1,4 @@
-use super::{exclude_by_selector, request_in};
+use super::{exclude_by_selector, last_excluded, request_in};
 use crate::checks::Context;
 use crate::kube::names::{KUBE_SYSTEM, NAMESPACE_NAME_LABEL, NODES_GROUP};
 use crate::kube::{Kind, Operation};
@@ -49,12 +49,16 @@ pub fn blocks_own_backend(context: &mut Context) {
         let listing =
             requirements.find(|it| it.key.as_str() == Some(NAMESPACE_NAME_LABEL) && it.values.find(name).is_some());
         let span = listing.and_then(|it| it.operator.span()).unwrap_or(webhook.node.key_span(place));
-        context
+        let last = last_excluded(&webhook.resources.namespace_selector).map(|span| context.document.locate(span));
+        let finding = context
             .report(span, format!("this webhook must admit the Pods in `{name}`, its own included: once they are all down, none can start again"))
             .related(backend, "its backend runs here")
             .help(format!("add a `namespaceSelector` that has `{name}` in a `NotIn` on `kubernetes.io/metadata.name`"))
             .fix(Fix::of(Safety::Unsafe, format!("exclude {name}"), [edit]))
             .identified_by(webhook.name.as_str().unwrap_or_default());
+        if let Some(last) = last {
+            finding.related(last, "add it after this");
+        }
     }
 }
 

@@ -99,7 +99,7 @@ fn span_of(context: &Context, node: &Node, needle: &str) -> Option<Span> {
 }
 
 pub fn autogen_moves_path(context: &mut Context) {
-    const MOVED: &str = "autogen moves this into the Pod template of a controller, which has no namespace";
+    let moved = |field| format!("autogen moves this into the Pod template of a controller, which has no {field}");
     let kyverno = context.settings.config.targets.kyverno.map(|version| version.minor);
     if let Some(policy) = context.cel_policy().filter(|policy| policy.has_autogen(kyverno).is_yes()) {
         for expression in context.expressions() {
@@ -126,19 +126,19 @@ pub fn autogen_moves_path(context: &mut Context) {
             |node: &Node, name| node.entries().iter().find(|entry| Key::parse(&entry.key).name == name).cloned();
         let pattern = rule.validate().map(|validate| validate.node.get("pattern"));
         if let Some(entry) = pattern.and_then(|it| keyed(&keyed(it, "metadata")?.value, "namespace")) {
-            context.report(entry.key.span, MOVED).help("test `request.namespace` in a condition, or turn autogen off");
+            context
+                .report(entry.key.span, moved("namespace"))
+                .help("test `request.namespace` in a condition, or turn autogen off");
         }
         for condition in rule.conditions().into_iter().flat_map(|conditions| conditions.iter()) {
-            let is_namespace = condition
-                .key
-                .as_str()
-                .and_then(jmespath::sole_variable)
-                .is_some_and(|it| it.starts_with("request.object.metadata.namespace"));
-            if is_namespace {
-                let edit = span_of(context, &condition.key, "request.object.metadata.namespace")
-                    .map(|span| Edit::replace(span, "request.namespace"));
-                let fix = Fix::of(Safety::Unsafe, "write `request.namespace`", [edit]);
-                context.report(condition.key.span, MOVED).suggest(Some("request.namespace")).fix(fix);
+            let key = condition.key.as_str().and_then(jmespath::sole_variable);
+            let read = key.and_then(|it| it.strip_prefix("request.object.metadata.")?.split([' ', '|']).next());
+            if let Some(field @ ("namespace" | "name")) = read {
+                let meant = format!("request.{field}");
+                let edit = span_of(context, &condition.key, &format!("request.object.metadata.{field}"))
+                    .map(|span| Edit::replace(span, &meant));
+                let fix = Fix::of(Safety::Unsafe, format!("write `{meant}`"), [edit]);
+                context.report(condition.key.span, moved(field)).suggest(Some(meant)).fix(fix);
             }
         }
     }

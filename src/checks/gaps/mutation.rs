@@ -53,7 +53,8 @@ pub fn risky_mutation(context: &mut Context) {
                     .filter(|entry| has_demand(&entry.value))
                     .map(|entry| (Key::parse(&entry.key), entry.key.span));
                 let changed = keys.filter(|(key, _)| !key.is_condition()).map(|(key, span)| (key.name, span));
-                check_immutable(context, changed, (matched(), rule.matches.key_span));
+                let listed = rule.matches.filters.iter().find_map(|filter| filter.operations.find("UPDATE"));
+                check_immutable(context, changed, (matched(), listed.map_or(rule.matches.key_span, |it| it.span)));
             }
             Patch::Foreach(entries) => entries.iter().for_each(|entry| foreign_index(context, entry)),
             Patch::Json(text) if rule.preconditions.node.is_absent() => json_patch(context, rule, text),

@@ -5,6 +5,9 @@ use crate::checks::paths::{self, Read};
 use crate::model::Object;
 use crate::source::{Severity, Span};
 
+/// How providers name the attributes that are numbers.
+const NUMERIC_ENDINGS: [&str; 5] = ["_port", "_count", "_days", "_gb", "_period"];
+
 /// The start of a text, without spaces and quotes.
 fn compact(text: &str) -> String {
     text.chars().filter(|it| !it.is_whitespace() && !"'\"`".contains(*it)).take(200).collect()
@@ -43,7 +46,7 @@ pub fn plan_gap(context: &mut Context) {
                 .report(span, "a replacement has both `delete` and `create` in its actions, and passes this")
                 .help("ask whether the actions contain `delete`");
         }
-        let is_quoted_bool = |span: &Span| {
+        let is_quoted = |span: &Span| {
             let after: String = file
                 .slice(Span::new(span.end(), part.end()))
                 .chars()
@@ -51,15 +54,17 @@ pub fn plan_gap(context: &mut Context) {
                 .take(200)
                 .collect();
             // One step down are the resource's own attributes. Tags, further down, are strings.
-            let test =
-                after.strip_prefix('.').map(|it| it.trim_start_matches(|it: char| it.is_alphanumeric() || it == '_'));
-            test.and_then(|it| it.strip_prefix("==").or(it.strip_prefix("!=")))
-                .is_some_and(|it| it.starts_with("'true'") || it.starts_with("'false'"))
+            let Some((name, value)) = after.strip_prefix('.').and_then(|it| it.split_once(['=', '!'])) else {
+                return false;
+            };
+            let Some((value, _)) = value.strip_prefix("='").and_then(|it| it.split_once('\'')) else { return false };
+            let is_number = NUMERIC_ENDINGS.iter().any(|end| name.ends_with(end)) && value.parse::<u32>().is_ok();
+            name.chars().all(|it| it.is_alphanumeric() || it == '_') && (is_number || value.parse::<bool>().is_ok())
         };
-        for span in all("after").chain(all("before")).filter(is_quoted_bool) {
+        for span in all("after").chain(all("before")).filter(is_quoted) {
             context
-                .report(span, "a boolean attribute is a boolean in the plan, and never equals a string")
-                .help("compare it with a boolean");
+                .report(span, "such an attribute is a boolean or a number in the plan, and never equals a string")
+                .help("take away the quotes, or in JMESPath write backticks");
         }
         if let Some(span) =
             all("resources").next().filter(|_| all("child_modules").next().is_none() && !text.contains("child_modules"))

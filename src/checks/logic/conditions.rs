@@ -28,7 +28,7 @@ pub fn constant_condition(context: &mut Context) {
     for expression in context.expressions() {
         let Some(tree) = expression.tree() else { continue };
         tree.walk(&mut |part| {
-            if let Some((span, message)) = constant(part, tree) {
+            if let Some((span, message)) = constant(part, tree, expression.node.as_str().unwrap_or_default()) {
                 let span = context.span_in(&expression.node, span);
                 context.report(span, message);
             }
@@ -146,7 +146,7 @@ fn never_denies(context: &mut Context, rule: &Rule, conditions: &Conditions) {
     }
 }
 
-fn constant(part: &Expr, whole: &Expr) -> Option<(Span, &'static str)> {
+fn constant(part: &Expr, whole: &Expr, text: &str) -> Option<(Span, &'static str)> {
     match &part.kind {
         ExprKind::Binary { operator: BinaryOperator::GreaterOrEqual, left, right }
             if right.kind == ExprKind::Literal(Literal::Int(0)) =>
@@ -175,9 +175,9 @@ fn constant(part: &Expr, whole: &Expr) -> Option<(Span, &'static str)> {
         {
             Some((part.span, "this compares a value with itself"))
         }
-        ExprKind::And(operands) => differ(operands, BinaryOperator::Equal)
+        ExprKind::And(operands) => differ(operands, BinaryOperator::Equal, text)
             .then_some((part.span, "one value can't equal two different ones, so this is never true")),
-        ExprKind::Or(operands) => differ(operands, BinaryOperator::NotEqual)
+        ExprKind::Or(operands) => differ(operands, BinaryOperator::NotEqual, text)
             .then_some((part.span, "a value always differs from one of two others, so this is always true")),
         _ => None,
     }
@@ -218,14 +218,14 @@ fn is_negated_guard(guard: &Expr, test: &Expr) -> bool {
     matches!(&guard.kind, ExprKind::Not(inner) if is_inverted_guard(inner, test))
 }
 
-/// Whether two operands compare the same path with different strings.
-fn differ(operands: &[Expr], wanted: BinaryOperator) -> bool {
+/// Whether two operands compare the same value with different strings.
+fn differ(operands: &[Expr], wanted: BinaryOperator, text: &str) -> bool {
     let mut first_values = std::collections::HashMap::new();
     operands.iter().any(|operand| match &operand.kind {
-        ExprKind::Binary { operator, left, right } if *operator == wanted => left
-            .path()
+        ExprKind::Binary { operator, left, right } if *operator == wanted => text
+            .get(left.span.range())
             .zip(right.as_string())
-            .is_some_and(|(path, value)| *first_values.entry(path).or_insert(value) != value),
+            .is_some_and(|(subject, value)| *first_values.entry(subject).or_insert(value) != value),
         _ => false,
     })
 }

@@ -1,8 +1,8 @@
 //! Rules and settings that cancel each other.
 
 use crate::checks::Context;
-use crate::lang::Glob;
-use crate::lang::pattern::{self, Term};
+use crate::eval::fits_pattern;
+use crate::lang::pattern;
 use crate::model::Object;
 use crate::model::gatekeeper::Constraint;
 use crate::model::kyverno::{Action, Check, Enforcement, Rule};
@@ -120,23 +120,6 @@ pub fn ineffective_action(context: &mut Context) {
     }
 }
 
-/// Whether a fixed value certainly fails a pattern.
-fn fails(value: &Node, pattern: &Node) -> bool {
-    let is_wordy = |text: &str| text.starts_with(|first: char| first.is_alphabetic() || first == '?' || first == '*');
-    let fails_term = |value: &str, term: &Term| match term {
-        Term::Is(glob) => is_wordy(glob) && !Glob::new(glob).matches(value),
-        Term::IsNot(glob) => Glob::new(glob).matches(value),
-        _ => false,
-    };
-    match (value.as_str(), pattern.as_str()) {
-        (Some(value), Some(text)) => {
-            value != text
-                && pattern::alternatives(text).iter().all(|terms| terms.iter().any(|term| fails_term(value, term)))
-        }
-        _ => value.as_bool().zip(pattern.as_bool()).is_some_and(|(one, other)| one != other),
-    }
-}
-
 pub fn conflicting_rules(context: &mut Context) {
     let document = context.document;
     for rule in context.kyverno_rules().iter().filter(|rule| rule.mutate().is_some() && !document.partial) {
@@ -149,7 +132,7 @@ pub fn conflicting_rules(context: &mut Context) {
                 let differs = if theirs.mutate().is_some() {
                     !value.is_same_as(&other.value)
                 } else {
-                    fails(value, &other.value)
+                    !fits_pattern(value, &other.value)
                 };
                 let is_placed_alike = other.document.meta.namespace.as_str() == document.meta.namespace.as_str();
                 differs && is_placed_alike && rule.selected().intersect(theirs.selected()).is_empty().is_no()

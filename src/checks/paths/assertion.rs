@@ -1,12 +1,12 @@
 //! The assertion trees of kyverno-json, against the Terraform plan format where they read a plan.
 
 use super::jmespath::{Dialect, Typer};
-use super::{Class, Embedded, Place, Shape, step};
+use super::{Class, Embedded, Place, Shape, key_as_string, step};
 use crate::checks::Context;
 use crate::kube::Schema;
 use crate::model::json_policy::{Assertions, JsonPolicy, Step, reads_plan};
-use crate::source::{Severity, Text};
-use crate::yaml::{Entry, Node, Style, Value};
+use crate::source::Severity;
+use crate::yaml::{Entry, Node};
 
 pub fn check_policy(context: &mut Context, policy: &JsonPolicy) {
     for rule in policy.rules.iter() {
@@ -82,12 +82,7 @@ fn descend<'a>(context: &mut Context<'a>, entry: &Entry, current: &Shape<'a>) ->
     let Step { each, body, span, is_expression, .. } = Step::parse(key);
     let shape = match is_expression {
         true => {
-            let style = match context.file().slice(entry.key.span).chars().next() {
-                Some('"') => Style::DoubleQuoted,
-                Some('\'') => Style::SingleQuoted,
-                _ => Style::Plain,
-            };
-            let node = Node { style, ..Node::new(Value::Str(Text::from(key)), entry.key.span) };
+            let node = key_as_string(context, entry);
             let typer = Typer { embedded: Embedded::new(&node, span.start()), text: body, dialect: Dialect::Community };
             typer.parse(context).map(|ast| typer.shape(context, &ast, current)).unwrap_or_default()
         }

@@ -470,6 +470,8 @@ impl<'a> Typer<'_, 'a> {
             .strip_prefix("Object")
             .and_then(|path| path.split('.').skip(1).try_fold(object?, into))
             .unwrap_or_default();
+        let patch_fields = || ["op", "path", "from", "value"].map(|key| (key.into(), Shape::default()));
+        let parent = if name == "JSONPatch" { Shape::record(patch_fields()) } else { parent };
         for (field, value) in fields {
             let given = self.shape(value);
             if name == "JSONPatch" {

@@ -261,6 +261,31 @@ fn check_nulls<'e>(
     }
 }
 
+fn refuse_variables(context: &mut Context, condition: &Expression) {
+    let read = condition
+        .tree()
+        .and_then(|tree| tree.find_map(&mut |it| (it.as_ident() == Some("variables")).then_some(it.span)));
+    if let Some(read) = read {
+        let span = context.span_in(&condition.node, read);
+        context.report_as(
+            "invalid-expression",
+            span,
+            "a match condition can't read `variables`, so the expression is refused",
+        );
+    }
+}
+
+/// A literal of another type than the mutation has to give.
+fn check_mutation(context: &mut Context, effect: &Effect) {
+    let wanted = match (effect, effect.expression().tree().map(|tree| &tree.kind)) {
+        (Effect::ApplyConfiguration(_), Some(ExprKind::Map(_) | ExprKind::List(_))) => "`Object{…}`",
+        (Effect::JsonPatch(_), Some(ExprKind::Map(_) | ExprKind::Struct { .. })) => "a list of `JSONPatch{…}`",
+        _ => return,
+    };
+    let message = format!("this must give {wanted}, so the expression is refused");
+    context.report_as("invalid-expression", effect.expression().node.span, message);
+}
+
 pub fn check_policy<'a>(context: &mut Context<'a>, policy: &'a CelPolicy) {
     let deciding = || {
         expressions(&policy.program)
@@ -306,9 +331,9 @@ pub fn check_policy<'a>(context: &mut Context<'a>, policy: &'a CelPolicy) {
     let outcome =
         if policy.runs_at_admission().is_yes() { DENIED } else { (Severity::Advice, "the check ends in an error") };
     environment.on_error = Some(if is_ignored { ADMITTED } else { outcome });
-    // Only the API server's validating policies keep their variables from the match conditions.
-    if policy.flavor != Flavor::ValidatingAdmission {
-        environment.names.push(("variables".into(), Shape::default()));
+    environment.names.extend((!is_native).then(|| ("variables".into(), Shape::default())));
+    if policy.flavor == Flavor::Validating {
+        policy.conditions.iter().for_each(|condition| refuse_variables(context, &condition.expression));
     }
     let on_error = if is_ignored {
         ADMITTED
@@ -323,6 +348,7 @@ pub fn check_policy<'a>(context: &mut Context<'a>, policy: &'a CelPolicy) {
     for effect in &policy.effects {
         environment.is_applied = matches!(effect, Effect::ApplyConfiguration(_));
         check(context, &mut environment, effect.expression(), None);
+        check_mutation(context, effect);
     }
     if sees_request
         && policy.runs_at_admission().is_yes()
@@ -416,6 +442,15 @@ pub fn check_webhook<'a>(context: &mut Context<'a>, webhook: &Webhook) {
     if webhook.resources.node.get("rules").is_fully_known() && webhook.conditions.complete {
         let conditions = webhook.conditions.iter().map(|it| &it.expression);
         check_nulls(context, conditions, &webhook.resources.scope(), &matched, Severity::Warning);
+    }
+}
+
+/// The API server evaluates these, for the webhook that Kyverno registers.
+pub fn check_webhook_conditions<'a>(context: &mut Context<'a>, conditions: &List<Named>) {
+    for condition in conditions.iter() {
+        let mut environment = environment(&Shape::default(), &["authorizer", "namespaceObject"], false);
+        environment.on_error = None;
+        check(context, &mut environment, &condition.expression, Some(Class::Bool));
     }
 }
 

@@ -3,7 +3,7 @@
 use super::jmespath::{Dialect, Typer};
 use super::matched::{Matched, request_with};
 use super::pattern::{self, Purpose};
-use super::{Class, Embedded, Shape, cel_policy, condition};
+use super::{Class, Embedded, Shape, cel_policy, condition, key_as_string};
 use crate::checks::Context;
 use crate::kube::{ApiVersion, Schema, Table};
 use crate::lang::jmespath::{self, Ast};
@@ -54,6 +54,11 @@ impl<'a> Variables<'a> {
                     name.into(),
                     Shape::record(["data", "metadata"].map(|part| (part.into(), Shape::default()))),
                 ));
+            }
+            for query in ["apiCall", "imageRegistry", "globalReference"].map(|it| entry.node.get(it).get("jmesPath")) {
+                if let Some(text) = query.as_str().filter(|text| !text.is_empty() && !text.contains("{{")) {
+                    Typer { embedded: Embedded::new(query, 0), text, dialect: Dialect::Kyverno }.parse(context);
+                }
             }
             let variable = entry.node.get("variable");
             if variable.is_map() && variable.get("value").is_absent() {
@@ -171,11 +176,15 @@ impl<'a> Variables<'a> {
         }
     }
 
-    /// Every string at or below a node.
+    /// Every string and key at or below a node.
     fn strings(&self, context: &mut Context<'a>, tree: &Node) {
         tree.walk(&mut |node| {
             if node.as_str().is_some_and(|text| text.contains("{{")) {
                 self.string(context, node, false);
+            }
+            for entry in node.entries().iter().filter(|entry| entry.key.contains("{{") && !entry.key.span.is_empty()) {
+                let key = key_as_string(context, entry);
+                self.string(context, &key, false);
             }
         });
     }

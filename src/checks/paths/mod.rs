@@ -26,7 +26,7 @@ use crate::model::{Document, Object};
 use crate::project::View;
 use crate::source::words::{and_list, closest, code};
 use crate::source::{Edit, Fix, Safety, Severity, SourceFile, Span, Text};
-use crate::yaml::{Node, OffsetMap};
+use crate::yaml::{Entry, Node, OffsetMap, Style, Value};
 use shape::Lookup;
 
 /// A field that a pattern or an expression reads.
@@ -102,12 +102,23 @@ impl<'n> Embedded<'n> {
     }
 }
 
+/// A key as a value, for the expression in it.
+fn key_as_string(context: &Context, entry: &Entry) -> Node {
+    let style = match context.file().slice(entry.key.span).chars().next() {
+        Some('"') => Style::DoubleQuoted,
+        Some('\'') => Style::SingleQuoted,
+        _ => Style::Plain,
+    };
+    Node { style, ..Node::new(Value::Str(entry.key.value.clone()), entry.key.span) }
+}
+
 pub(super) fn check(context: &mut Context) {
     if !context.begins("paths") {
         return;
     }
     match &context.document.object {
         Object::KyvernoPolicy(policy) => {
+            cel_policy::check_webhook_conditions(context, &policy.webhook_conditions);
             policy.rules.iter().for_each(|rule| kyverno::check_rule(context, policy, rule))
         }
         Object::Exception(exception) => kyverno::check_exception(context, exception),

@@ -143,6 +143,13 @@ fn check_violation(context: &mut Context, rego: &Rego, module: &Module, embedded
                 "put it under `code` with `engine: Rego` and `source.version: v1`",
             );
         }
+        if !head.uses_contains && head.member.is_some() && rego.version_1.is_yes() {
+            report(
+                head.name.span,
+                "this is Rego v0 syntax, but the template says v1",
+                "write `violation contains … if`",
+            );
+        }
         let lacks_message = |member: &&Spanned<Member>| match &member.value {
             Member::Object(keys) => !keys.iter().any(|key| key == "msg"),
             other => *other == Member::Text,
@@ -172,14 +179,14 @@ fn check_unsafe_default(
         .and_then(|it| module.heads.get(it))
         .is_some_and(|head| head.name.value == "violation");
     let (after, last) = (&text[reference.followed_by.range()], names.last().copied().unwrap_or_default());
-    let is_on_by_default = last == "allowPrivilegeEscalation";
+    let is_on_by_default = matches!(last, "allowPrivilegeEscalation" | "automountServiceAccountToken");
     let safe = match after.trim() {
         "== false" | "!= true" if !is_on_by_default => true,
         "== true" | "!= false" if is_on_by_default => false,
         _ => return,
     };
     if in_violation
-        && names.contains(&"securityContext")
+        && (is_on_by_default || names.contains(&"securityContext"))
         && text.matches(&format!(".{last}")).count() == 1
         && !text.contains(&format!("\"{last}\""))
     {

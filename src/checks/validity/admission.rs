@@ -1,6 +1,6 @@
 //! What the API server refuses in admission policies, bindings and webhook configurations, beyond their schemas.
 
-use super::{exactly_one, is_blank, is_given, no_repeats, one_of, refuse, require, selector};
+use super::{at_most_one, exactly_one, is_blank, is_given, must_be, no_repeats, one_of, refuse, require, selector};
 use crate::checks::Context;
 use crate::kube::names::{is_dns_label, is_dns_subdomain, is_qualified_name};
 use crate::lang::cel::{self, ExprKind};
@@ -11,12 +11,7 @@ use crate::model::selector::Selector;
 use crate::model::webhook::WebhookConfiguration;
 use crate::yaml::Node;
 
-/// Reports a string that fails a test. `what` completes "it must be …".
-fn must_be(context: &mut Context, node: &Node, test: impl Fn(&str) -> bool, what: &str) {
-    if node.as_str().is_some_and(|text| !text.is_empty() && !text.contains("{{") && !test(text)) {
-        refuse(context, node.span, format!("it must be {what}"));
-    }
-}
+const REINVOCATION: [&str; 2] = ["Never", "IfNeeded"];
 
 fn wildcard_alone(context: &mut Context, names: &Names) {
     if let Some(all) = names.find("*").filter(|_| names.len() > 1) {
@@ -58,11 +53,12 @@ fn rule(context: &mut Context, rule: &ResourceRule) {
 
 fn match_resources(context: &mut Context, resources: &MatchResources) {
     resources.rules.iter().chain(resources.excluded.iter()).for_each(|it| rule(context, it));
+    one_of(context, resources.node.get("matchPolicy"), &["Exact", "Equivalent"]);
     selector(context, &resources.namespace_selector, false);
     selector(context, &resources.object_selector, false);
 }
 
-fn match_conditions(context: &mut Context, list: &Node) {
+pub fn match_conditions(context: &mut Context, list: &Node) {
     if list.is_complete() && list.items().len() > 64 {
         refuse(context, list.items()[64].span, "there may be at most 64 match conditions");
     }
@@ -81,7 +77,7 @@ pub fn policy(context: &mut Context, policy: &CelPolicy) {
         require(context, spec.get("matchConstraints"), &["resourceRules"]);
     }
     if !policy.flavor.is_native() {
-        return;
+        return in_kyverno(context, policy);
     }
     match_resources(context, &policy.constraints);
     match_conditions(context, spec.get("matchConditions"));
@@ -100,7 +96,11 @@ pub fn policy(context: &mut Context, policy: &CelPolicy) {
         must_be(context, variable.node.get("name"), is_identifier, "a CEL identifier");
     }
     if policy.flavor == Flavor::MutatingAdmission {
-        return require(context, spec, &["mutations", "reinvocationPolicy"]);
+        require(context, spec, &["mutations", "reinvocationPolicy"]);
+        one_of(context, spec.get("failurePolicy"), &["Fail", "Ignore"]);
+        one_of(context, spec.get("reinvocationPolicy"), &REINVOCATION);
+        no_deletes(context, &policy.constraints);
+        return spec.get("mutations").items().iter().for_each(|it| mutation(context, it));
     }
     if is_blank(spec.get("auditAnnotations")) {
         require(context, spec, &["validations"]);
@@ -127,6 +127,36 @@ pub fn policy(context: &mut Context, policy: &CelPolicy) {
     }
 }
 
+fn in_kyverno(context: &mut Context, policy: &CelPolicy) {
+    for list in ["variables", "matchConditions"].map(|key| policy.spec.get(key)) {
+        no_repeats(context, list, Some("name"));
+        list.items().iter().for_each(|it| require(context, it, &["expression"]));
+    }
+    policy.program.validations.iter().for_each(|it| require(context, &it.node, &["expression"]));
+    for mutation in policy.spec.get("mutations").items() {
+        ["applyConfiguration", "jsonPatch"]
+            .iter()
+            .for_each(|body| require(context, mutation.get(body), &["expression"]));
+    }
+}
+
+fn mutation(context: &mut Context, node: &Node) {
+    let body = match node.get("patchType").as_str() {
+        Some("ApplyConfiguration") => "applyConfiguration",
+        Some("JSONPatch") => "jsonPatch",
+        _ => return,
+    };
+    at_most_one(context, node, &["applyConfiguration", "jsonPatch"]);
+    require(context, node, &[body]);
+    require(context, node.get(body), &["expression"]);
+}
+
+fn no_deletes(context: &mut Context, resources: &MatchResources) {
+    for delete in resources.rules.iter().filter_map(|rule| rule.operations.find("DELETE")) {
+        refuse(context, delete.span, "a mutating policy can't match DELETE");
+    }
+}
+
 pub fn binding(context: &mut Context, binding: &Binding) {
     let spec = &binding.spec;
     require(context, context.document.root(), &["spec"]);
@@ -139,6 +169,8 @@ pub fn binding(context: &mut Context, binding: &Binding) {
         if let Some(warn) = binding.actions.find("Deny").and(binding.actions.find("Warn")) {
             refuse(context, warn.span, "`Deny` and `Warn` can't be used together");
         }
+    } else {
+        no_deletes(context, &binding.resources);
     }
     let reference = spec.get("paramRef");
     exactly_one(context, reference, &["name", "selector"]);
@@ -163,6 +195,7 @@ pub fn webhooks(context: &mut Context, configuration: &WebhookConfiguration) {
             "a domain name of at least three parts",
         );
         one_of(context, node.get("sideEffects"), &["None", "NoneOnDryRun"]);
+        one_of(context, node.get("reinvocationPolicy"), &REINVOCATION);
         require(context, node, &["admissionReviewVersions"]);
         let versions = Names::names(node.get("admissionReviewVersions"));
         no_repeats(context, node.get("admissionReviewVersions"), None);
@@ -192,10 +225,15 @@ fn client_config(context: &mut Context, client: &Node) {
             .get(..8)
             .filter(|scheme| scheme.eq_ignore_ascii_case("https://"))
             .and_then(|_| url[8..].split('/').next());
-        host.is_some_and(|host| !host.is_empty() && !host.contains(['@', ' ']))
+        let has_bad_port = |host: &str| {
+            host.rsplit_once(':').is_some_and(|(_, port)| port.starts_with(char::is_lowercase) && !port.contains(']'))
+        };
+        host.is_some_and(|host| !host.is_empty() && !host.contains(['@', ' ']) && !has_bad_port(host))
             && !url.trim_end_matches(['?', '#']).contains(['?', '#'])
     };
     must_be(context, client.get("url"), is_plain_https, "an https URL without credentials, a query or a fragment");
+    // Any other text may be a placeholder for the tool that issues the certificate.
+    must_be(context, client.get("caBundle"), |text| !text.contains("-----BEGIN"), "in base64");
     let service = client.get("service");
     if is_given(service) {
         require(context, service, &["name", "namespace"]);

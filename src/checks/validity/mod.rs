@@ -2,8 +2,8 @@
 
 mod admission;
 pub mod deprecated;
+mod gatekeeper;
 mod kyverno;
-mod kyverno_bodies;
 pub mod schema;
 pub mod syntax;
 
@@ -52,7 +52,14 @@ fn at_most_one(context: &mut Context, map: &Node, keys: &[&str]) {
 
 fn exactly_one(context: &mut Context, map: &Node, keys: &[&str]) {
     at_most_one(context, map, keys);
-    if map.is_map() && keys.iter().all(|key| is_blank(map.get(key))) {
+    at_least_one(context, map, keys);
+}
+
+fn at_least_one(context: &mut Context, map: &Node, keys: &[&str]) {
+    let is_unset = |key: &&str| {
+        is_blank(map.get(key)) || map.get(key).is_map() && map.get(key).entries().is_empty() && !is_chosen(map, key)
+    };
+    if map.is_map() && keys.iter().all(is_unset) {
         refuse(context, head(map), format!("it needs one of {}", or_list(keys.iter().map(code))));
     }
 }
@@ -67,6 +74,13 @@ fn one_of(context: &mut Context, node: &Node, allowed: &[&str]) {
         .help(format!("use {}", or_list(allowed.iter().filter(|it| !it.is_empty()).map(code))))
         .suggest(meant)
         .fix(fix);
+}
+
+/// Reports a string that fails a test. `what` completes "it must be …".
+fn must_be(context: &mut Context, node: &Node, test: impl Fn(&str) -> bool, what: &str) {
+    if node.as_str().is_some_and(|text| !text.is_empty() && !text.contains("{{") && !test(text)) {
+        refuse(context, node.span, format!("it must be {what}"));
+    }
 }
 
 /// Reports the second of two items that are equal, or have an equal field.
@@ -152,32 +166,8 @@ fn refusals(context: &mut Context) {
         }
         Object::Binding(binding) => admission::binding(context, binding),
         Object::Webhooks(configuration) => admission::webhooks(context, configuration),
-        Object::ConstraintTemplate(template) => {
-            if let Some((name, kind)) = document
-                .meta
-                .name
-                .known()
-                .zip(template.kind.as_str())
-                .filter(|(name, kind)| name.value != kind.to_lowercase())
-            {
-                refuse(context, name.span, "a template's name must be its kind in lower case")
-                    .suggest(Some(kind.to_lowercase()));
-            }
-            require(context, &template.spec, &["crd", "targets"]);
-            template
-                .spec
-                .get("targets")
-                .items()
-                .iter()
-                .for_each(|it| one_of(context, it.get("target"), &["admission.k8s.gatekeeper.sh"]));
-        }
-        Object::Constraint(constraint) => {
-            if constraint.action.as_str() == Some("scoped") {
-                require(context, &constraint.spec, &["scopedEnforcementActions"]);
-            }
-            selector(context, &constraint.namespace_selector, false);
-            selector(context, &constraint.label_selector, false);
-        }
+        Object::ConstraintTemplate(template) => gatekeeper::template(context, template),
+        Object::Constraint(constraint) => gatekeeper::constraint(context, constraint),
         Object::CleanupPolicy(_) => {}
         _ => return,
     }

@@ -9,6 +9,8 @@ mod substitution;
 mod validate;
 mod variables;
 
+pub use scalar::fits as fits_pattern;
+
 use std::collections::HashMap;
 
 use request::Request;

@@ -1,6 +1,12 @@
-//! What Kyverno's own validation refuses in policies and exceptions. Rule bodies are in `kyverno_bodies`.
+//! What Kyverno's own validation refuses in policies and exceptions.
 
-use super::{at_most_one, exactly_one, head, is_given, kyverno_bodies, no_repeats, one_of, refuse, require, selector};
+mod generate;
+mod images;
+mod mutate;
+mod validate;
+mod variables;
+
+use super::{admission, at_most_one, exactly_one, head, is_given, no_repeats, one_of, refuse, require, selector};
 use crate::checks::Context;
 use crate::kube::{Kind, Operation};
 use crate::lang::{Glob, jmespath};
@@ -42,6 +48,8 @@ pub fn policy(context: &mut Context, policy: &Policy) {
         refuse(context, spec.key_span("validationFailureActionOverrides"), "a namespaced Policy can't have overrides");
     }
     overrides(context, &policy.enforcement);
+    admission::match_conditions(context, spec.at("webhookConfiguration.matchConditions"));
+    variables::check(context, policy);
     policy.rules.iter().for_each(|it| rule(context, policy, it));
 }
 
@@ -70,17 +78,12 @@ fn rule(context: &mut Context, policy: &Policy, rule: &Rule) {
     let in_background = policy.background.is_default(true).is_yes();
     for matching in [&rule.matches, &rule.excludes] {
         self::matching(context, matching, in_background);
-        matching.node.walk(&mut |node| {
-            // Other tools' placeholders look alike, and are gone before Kyverno sees them.
-            if node.as_str().is_some_and(|text| text.contains("{{") && text.contains("request.")) {
-                refuse(context, node.span, "`match` and `exclude` can't have variables").help("use `preconditions`");
-            }
-        });
+        variables::forbid(context, rule, &matching.node, "`match` and `exclude`");
     }
-    for filter in rule.matches.filters.iter() {
-        if filter.kinds.is_unset() {
-            refuse(context, head(&filter.node), "each filter of a `match` needs `kinds`");
-        }
+    for filter in rule.matches.filters.iter().filter(|filter| filter.kinds.is_unset()) {
+        refuse(context, head(&filter.node), "each filter of a `match` needs `kinds`");
+    }
+    for filter in rule.filters() {
         if policy.namespaced.is_yes() {
             namespaced_filter(context, filter);
         }
@@ -88,22 +91,73 @@ fn rule(context: &mut Context, policy: &Policy, rule: &Rule) {
             wildcard(context, rule, filter, all.span, in_background);
         }
     }
-    if rule.matches.form == Form::Any && rule.excludes.form == Form::Any {
-        let same = |filter: &&Filter| rule.matches.filters.iter().any(|it| it.node.is_same_as(&filter.node));
-        if let Some(filter) = rule.excludes.filters.iter().find(same) {
-            refuse(context, filter.node.span, "this excludes exactly what the rule matches")
-                .help("to narrow it, put the other tests in the same `resources`");
-        }
-    }
-    let mutates_existing = policy.rules.iter().any(|rule| rule.mutate().is_some_and(|it| !it.targets.is_unset()));
-    if in_background && policy.rules.complete && !mutates_existing {
-        requester_variables(context, &rule.node);
-    }
-    conditions(context, &rule.preconditions, &Operator::NAMES);
+    empty_set(context, rule);
+    conditions(context, &rule.preconditions);
     if let Some(validate) = rule.validate() {
         overrides(context, &validate.enforcement);
     }
-    kyverno_bodies::check(context, policy, rule);
+    rule.context.iter().for_each(|entry| validate::context_entry(context, entry));
+    rule.conditions().into_iter().for_each(|it| condition_keys(context, it));
+    match &rule.body {
+        Body::Validate(body) => validate::check(context, rule, body),
+        Body::Mutate(body) => mutate::check(context, policy, rule, body),
+        Body::Generate(body) => generate::check(context, policy, rule, body),
+        Body::VerifyImages(entries) => return images::check(context, policy, rule, entries),
+        Body::Unread => return,
+    }
+    if is_given(rule.node.get("imageExtractors")) {
+        refuse(context, rule.node.key_span("imageExtractors"), "`imageExtractors` are only for `verifyImages`");
+    }
+}
+
+/// Kyverno compares `match` with `exclude` field by field, and passes over operations and a lone `any`.
+fn empty_set(context: &mut Context, Rule { matches, excludes, .. }: &Rule) {
+    let has_only = |filter: &Filter, keys: &[&str]| {
+        filter.node.get("resources").entries().iter().all(|entry| keys.contains(&entry.key.as_str()))
+    };
+    let is_plain = matches.form == Form::Any
+        || matches.filters.iter().all(|it| has_only(it, &["kinds", "operations", "namespaces", "names", "name"]));
+    let is_by_operation =
+        |it: &Filter| it.node.entries().len() == 1 && !it.operations.is_empty() && has_only(it, &["operations"]);
+    match (matches.form, excludes.form, excludes.filters.first()) {
+        (Form::Any, Form::Any, _) => {
+            let same = |filter: &&Filter| matches.filters.iter().any(|it| it.node.is_same_as(&filter.node));
+            if let Some(filter) = excludes.filters.iter().find(same) {
+                refuse(context, filter.node.span, "this excludes exactly what the rule matches")
+                    .help("to narrow it, put the other tests in the same `resources`");
+            }
+        }
+        _ if !is_plain || !matches.node.is_fully_known() || !excludes.node.is_fully_known() => {}
+        (Form::Direct, Form::Any, Some(_)) => {
+            refuse(
+                context,
+                excludes.key_span,
+                "beside a direct `match.resources`, Kyverno takes `exclude.any` to exclude everything",
+            )
+            .help("put the match under `any` too");
+        }
+        (Form::Direct | Form::Any, Form::Direct, Some(filter)) if is_by_operation(filter) => {
+            refuse(
+                context,
+                excludes.key_span,
+                "Kyverno takes a direct `exclude` of only operations to exclude everything",
+            )
+            .help("list the other operations in `match`");
+        }
+        _ => {}
+    }
+}
+
+/// Reports the `namespace` of a target that a namespaced Policy can't reach.
+fn own_namespace_only(context: &mut Context, policy: &Policy, target: &Node) {
+    let (own, namespace) = (context.document.meta.namespace.as_str(), target.get("namespace"));
+    let is_other = |text: &str| match text.contains("{{") {
+        true => text.contains("request."),
+        false => !text.is_empty() && own.is_some_and(|own| own != text),
+    };
+    if policy.namespaced.is_yes() && namespace.as_str().is_some_and(is_other) {
+        refuse(context, namespace.span, "a namespaced Policy must name its own namespace here");
+    }
 }
 
 fn namespaced_filter(context: &mut Context, filter: &Filter) {
@@ -135,27 +189,6 @@ fn wildcard(context: &mut Context, rule: &Rule, filter: &Filter, span: Span, in_
     }
 }
 
-fn requester_variables(context: &mut Context, rule: &Node) {
-    const REQUESTER: [&str; 5] =
-        ["request.userInfo", "request.roles", "request.clusterRoles", "serviceAccountName", "serviceAccountNamespace"];
-    let mut first = None;
-    rule.walk(&mut |node| {
-        let text = node.as_str().unwrap_or_default();
-        let reads = |span: Span| {
-            REQUESTER.iter().filter(|name| text[span.range()].contains(*name)).any(|name| {
-                text[span.range()].match_indices(name).any(|(at, _)| !text[..span.start() + at].ends_with('.'))
-            })
-        };
-        if first.is_none() && text.contains("{{") && jmespath::variables(text).into_iter().any(reads) {
-            first = Some(node.span);
-        }
-    });
-    if let Some(span) = first {
-        refuse(context, span, "this reads the requester while `background` is on, as it is by default")
-            .help(NO_BACKGROUND);
-    }
-}
-
 fn matching(context: &mut Context, matching: &Match, in_background: bool) {
     at_most_one(context, &matching.node, &["any", "all"]);
     if matching.form != Form::Direct
@@ -172,6 +205,7 @@ fn matching(context: &mut Context, matching: &Match, in_background: bool) {
         }
         for subject in filter.subjects.iter() {
             one_of(context, subject.node.get("kind"), &["User", "Group", "ServiceAccount"]);
+            require(context, &subject.node, &["name"]);
             if subject.kind.as_str() == Some("ServiceAccount") {
                 require(context, &subject.node, &["namespace"]);
             }
@@ -193,12 +227,20 @@ fn matching(context: &mut Context, matching: &Match, in_background: bool) {
     }
 }
 
-pub(super) fn conditions(context: &mut Context, conditions: &Conditions, operators: &[&str]) {
+/// All that is checked inside `foreach`.
+fn operators(context: &mut Context, conditions: &Conditions) {
     for condition in conditions.iter() {
-        for key in ["key", "operator", "value"].into_iter().filter(|key| condition.node.get(key).is_absent()) {
+        require(context, &condition.node, &["operator"]);
+        one_of(context, condition.node.get("operator"), &Operator::NAMES);
+    }
+}
+
+fn conditions(context: &mut Context, conditions: &Conditions) {
+    operators(context, conditions);
+    for condition in conditions.iter() {
+        for key in ["key", "value"].into_iter().filter(|key| condition.node.get(key).is_absent()) {
             refuse(context, head(&condition.node), format!("a condition needs a `{key}` that is not null"));
         }
-        one_of(context, condition.node.get("operator"), operators);
         if condition.key.as_str().and_then(jmespath::sole_variable) == Some("request.operation") {
             let values = if condition.value.is_list() {
                 condition.value.items()
@@ -211,7 +253,7 @@ pub(super) fn conditions(context: &mut Context, conditions: &Conditions, operato
 }
 
 /// The schema leaves the keys of conditions open, and Kyverno passes over those that it does not know.
-pub(super) fn condition_keys(context: &mut Context, conditions: &Conditions) {
+fn condition_keys(context: &mut Context, conditions: &Conditions) {
     for entry in conditions.node.entries().iter().filter(|entry| !matches!(entry.key.as_str(), "any" | "all")) {
         let meant = ["any", "all"]
             .into_iter()
@@ -237,5 +279,5 @@ pub fn exception(context: &mut Context, exception: &Exception) {
         exception.spec.get("background").is_absent() || exception.spec.get("background").as_bool() == Some(true);
     matching(context, &exception.matches, in_background);
     exception.entries.iter().for_each(|entry| require(context, &entry.node, &["policyName"]));
-    exception.pod_security.iter().for_each(|waiver| kyverno_bodies::pod_security_waiver(context, waiver));
+    exception.pod_security.iter().for_each(|waiver| validate::pod_security_waiver(context, waiver));
 }

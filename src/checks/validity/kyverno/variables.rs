@@ -1,0 +1,101 @@
+//! What Kyverno refuses in the `{{ }}` and `$(…)` of a policy.
+
+use super::NO_BACKGROUND;
+use crate::checks::Context;
+use crate::checks::validity::refuse;
+use crate::lang::jmespath::{self, has_word};
+use crate::lang::unresolved_references;
+use crate::model::kyverno::{Body, Policy, Rule};
+use crate::source::Span;
+use crate::yaml::Node;
+
+const REQUESTER: [&str; 5] =
+    ["request.userInfo", "request.roles", "request.clusterRoles", "serviceAccountName", "serviceAccountNamespace"];
+
+/// Kyverno accepts any expression that has one of these somewhere in its text.
+const KNOWN_WORDS: [&str; 7] = ["request", "element", "image", "serviceAccountName", "target.", "@", "("];
+
+/// Each expression in the strings and keys below a node, with the place of that string.
+fn expressions(tree: &Node) -> Vec<(Span, &str)> {
+    let mut found = Vec::new();
+    tree.walk(&mut |node| {
+        let keys = node.entries().iter().map(|entry| (entry.key.span, entry.key.as_str()));
+        for (place, text) in keys.chain(node.as_str().map(|text| (node.span, text))).filter(|(_, it)| it.contains("{{"))
+        {
+            found.extend(jmespath::variables(text).into_iter().map(|span| (place, text[span.range()].trim())));
+        }
+    });
+    found
+}
+
+/// Other tools' placeholders look like variables too, and are gone before Kyverno sees them.
+pub fn forbid(context: &mut Context, rule: &Rule, tree: &Node, place: &str) {
+    let names = || rule.context.iter().filter_map(|entry| entry.name.as_str());
+    let is_kyvernos = |text: &str| text.contains("request.") || names().any(|name| text.starts_with(name));
+    for (span, _) in expressions(tree).into_iter().filter(|(_, text)| is_kyvernos(text)) {
+        refuse(context, span, format!("{place} can't have variables")).help("choose objects in `preconditions`");
+    }
+}
+
+pub fn check(context: &mut Context, policy: &Policy) {
+    let mutates_existing = policy.rules.iter().any(|rule| rule.mutate().is_some_and(|it| !it.targets.is_unset()));
+    let has_no_requester = policy.background.is_default(true).is_yes() && policy.rules.complete && !mutates_existing;
+    // `kubectl apply` keeps a copy of the whole policy in an annotation, which Kyverno passes over.
+    let annotations = context.document.meta.node.get("annotations").entries().iter();
+    let notes = annotations.filter(|it| !it.key.starts_with("kubectl.")).flat_map(|it| expressions(&it.value));
+    if has_no_requester {
+        requester(context, &notes.collect::<Vec<_>>());
+    }
+    for rule in policy.rules.iter() {
+        let found = expressions(&rule.node);
+        if has_no_requester {
+            requester(context, &found);
+        }
+        unknown_starts(context, rule, &found);
+        references(context, rule);
+    }
+}
+
+fn requester(context: &mut Context, expressions: &[(Span, &str)]) {
+    let reads = |text: &str, name: &str| text.match_indices(name).any(|(at, _)| !text[..at].ends_with('.'));
+    if let Some((span, _)) = expressions.iter().find(|(_, text)| REQUESTER.iter().any(|name| reads(text, name))) {
+        refuse(context, *span, "this reads the requester while `background` is on, as it is by default")
+            .help(NO_BACKGROUND);
+    }
+}
+
+/// Kyverno judges an expression by its text, and so refuses some that would work.
+fn unknown_starts(context: &mut Context, rule: &Rule, expressions: &[(Span, &str)]) {
+    if expressions.is_empty() || matches!(rule.body, Body::VerifyImages(_)) || !rule.node.is_fully_known() {
+        return;
+    }
+    let lists = ["validate.foreach", "mutate.foreach", "mutate.targets", "generate.foreach"];
+    let holders = lists.iter().flat_map(|path| rule.node.at(path).items()).chain([&rule.node]);
+    let entries = holders.flat_map(|holder| holder.get("context").items());
+    let seen: Vec<&str> = entries.filter_map(|entry| entry.get("name").as_str()).collect();
+    for (span, text) in expressions {
+        if KNOWN_WORDS.iter().any(|word| text.contains(word))
+            || seen.iter().any(|name| text.replace('"', "").starts_with(name))
+        {
+            continue;
+        }
+        let names_it = |node: &Node| {
+            let mut names = node.get("context").items().iter().filter_map(|entry| entry.get("name").as_str());
+            names.any(|name| has_word(text, name))
+        };
+        if rule.node.any(&mut |node| names_it(node)) {
+            refuse(context, *span, format!("Kyverno knows no variable `{text}`"))
+                .help("start the expression with a name from the context of the rule, or of an outermost `foreach`");
+        }
+    }
+}
+
+fn references(context: &mut Context, rule: &Rule) {
+    if !context.file().slice(rule.node.span).contains("$(") || matches!(rule.body, Body::VerifyImages(_)) {
+        return;
+    }
+    for (node, reference) in unresolved_references(&rule.node).into_iter().filter(|_| rule.node.is_fully_known()) {
+        refuse(context, node.span, format!("`$({reference})` refers to another value of the rule, and there is none"))
+            .help("to keep it as text, write `\\$(`");
+    }
+}
