@@ -1,5 +1,7 @@
 //! What Kyverno refuses in the `{{ }}` and `$(…)` of a policy.
 
+use memchr::memmem;
+
 use super::NO_BACKGROUND;
 use crate::checks::Context;
 use crate::checks::validity::refuse;
@@ -42,22 +44,34 @@ pub fn check(context: &mut Context, policy: &Policy) {
     let has_no_requester = policy.background.is_default(true).is_yes() && policy.rules.complete && !mutates_existing;
     // `kubectl apply` keeps a copy of the whole policy in an annotation, which Kyverno passes over.
     let annotations = context.document.meta.node.get("annotations").entries().iter();
-    let notes = annotations.filter(|it| !it.key.starts_with("kubectl.")).flat_map(|it| expressions(&it.value));
-    if has_no_requester {
+    let text = context.file().slice(context.document.root().span);
+    let has = |sign: &str| memmem::find(text.as_bytes(), sign.as_bytes()).is_some();
+    let (has_variables, has_references) = (has("{{"), has("$("));
+    if has_variables && has_no_requester {
+        let notes = annotations.filter(|it| !it.key.starts_with("kubectl.")).flat_map(|it| expressions(&it.value));
         requester(context, &notes.collect::<Vec<_>>());
     }
     for rule in policy.rules.iter() {
-        let found = expressions(&rule.node);
+        let found = if has_variables { expressions(&rule.node) } else { Vec::new() };
         if has_no_requester {
             requester(context, &found);
         }
-        unknown_starts(context, rule, &found);
-        references(context, rule);
+        if !matches!(rule.body, Body::VerifyImages(_))
+            && (has_variables || has_references)
+            && rule.node.is_fully_known()
+        {
+            unknown_starts(context, rule, &found);
+            if has_references {
+                references(context, rule);
+            }
+        }
     }
 }
 
 fn requester(context: &mut Context, expressions: &[(Span, &str)]) {
-    let reads = |text: &str, name: &str| text.match_indices(name).any(|(at, _)| !text[..at].ends_with('.'));
+    let reads = |text: &str, name: &str| {
+        text.contains(name) && text.match_indices(name).any(|(at, _)| !text[..at].ends_with('.'))
+    };
     if let Some((span, _)) = expressions.iter().find(|(_, text)| REQUESTER.iter().any(|name| reads(text, name))) {
         refuse(context, *span, "this reads the requester while `background` is on, as it is by default")
             .help(NO_BACKGROUND);
@@ -66,9 +80,6 @@ fn requester(context: &mut Context, expressions: &[(Span, &str)]) {
 
 /// Kyverno judges an expression by its text, and so refuses some that would work.
 fn unknown_starts(context: &mut Context, rule: &Rule, expressions: &[(Span, &str)]) {
-    if expressions.is_empty() || matches!(rule.body, Body::VerifyImages(_)) || !rule.node.is_fully_known() {
-        return;
-    }
     let lists = ["validate.foreach", "mutate.foreach", "mutate.targets", "generate.foreach"];
     let holders = lists.iter().flat_map(|path| rule.node.at(path).items()).chain([&rule.node]);
     let entries = holders.flat_map(|holder| holder.get("context").items());
@@ -91,10 +102,7 @@ fn unknown_starts(context: &mut Context, rule: &Rule, expressions: &[(Span, &str
 }
 
 fn references(context: &mut Context, rule: &Rule) {
-    if !context.file().slice(rule.node.span).contains("$(") || matches!(rule.body, Body::VerifyImages(_)) {
-        return;
-    }
-    for (node, reference) in unresolved_references(&rule.node).into_iter().filter(|_| rule.node.is_fully_known()) {
+    for (node, reference) in unresolved_references(&rule.node) {
         refuse(context, node.span, format!("`$({reference})` refers to another value of the rule, and there is none"))
             .help("to keep it as text, write `\\$(`");
     }
