@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use super::{Context, paths};
 use crate::kube::{ApiVersion, Kind};
 use crate::model::cel_policy::Binding;
+use crate::model::field::literal;
 use crate::model::gatekeeper::{ConstraintTemplate, Synced};
 use crate::model::webhook::Webhook;
 use crate::model::{Document, Family, Object};
@@ -55,6 +56,14 @@ fn parameters(context: &mut Context, binding: &Binding) {
         && only.meta.namespace.as_str() == given.get("namespace").as_str()
     {
         missing_keys(context, policy, only, given.get("name").span);
+    } else if let [only] = found[..]
+        && let Some(namespace) = only.meta.namespace.as_str().filter(|_| literal(given.get("namespace")).is_some())
+        && !context.project.may_be_defined(&family, name)
+    {
+        context
+            .report(given.get("namespace").span, format!("this repository has `{name}` only in `{namespace}`"))
+            .related(only.locate(only.name_span()), "the parameters")
+            .suggest(Some(namespace));
     }
     if let ([only], true) =
         (&found[..], given.get("namespace").is_absent() && Kind::built_in(kind).is_some_and(|it| it.namespaced))
@@ -112,13 +121,32 @@ fn missing_keys(context: &mut Context, policy: &Document, config_map: &Document,
         .suggest(closest(key, data.entries().iter().map(|entry| entry.key.as_str())));
 }
 
+/// A Service that the repository lacks, while the webhook's own file has one of a like name.
+fn neighbouring_service(context: &mut Context, webhook: &Webhook, name: &str) {
+    let (family, file) = (Family::Resource("Service".into()), context.file());
+    if !file.text().contains("kind: Service") || context.project.may_be_defined(&family, name) {
+        return;
+    }
+    let is_alike = |other: &str| other.starts_with(name) || name.starts_with(other) || closest(name, [other]).is_some();
+    let mut near = context.project.definitions_near(&family, name).into_iter();
+    if let Some((meant, service)) = near.find(|(other, it)| it.file.path() == file.path() && is_alike(other)) {
+        context
+            .report(webhook.service_name.span().unwrap_or_default(), format!("this repository has no Service `{name}`"))
+            .related(service.locate(service.name_span()), "the one beside it")
+            .suggest(Some(meant));
+    }
+}
+
 fn service(context: &mut Context, webhook: &Webhook) {
     let (Some(name), Some(namespace)) = (webhook.service_name.as_str(), webhook.service_namespace.known()) else {
         return;
     };
     let family = Family::Resource("Service".into());
     let services = context.project.definitions(&family, name);
-    let Some(first) = services.first().filter(|_| !context.project.may_be_defined(&family, name)) else { return };
+    let Some(first) = services.first() else { return neighbouring_service(context, webhook, name) };
+    if context.project.may_be_defined(&family, name) {
+        return;
+    }
     let fitting: Vec<_> = services
         .iter()
         .filter(|service| service.meta.namespace.as_str().is_none_or(|it| it == namespace.value))

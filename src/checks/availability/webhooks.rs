@@ -117,10 +117,14 @@ pub fn blocks_control_plane(context: &mut Context) {
                 .rules
                 .iter()
                 .find(|rule| !control_plane_harm(context, &resources.rule_scope(rule)).is_empty());
-            context
+            let groups = culprit.map(|rule| context.document.locate(rule.groups.span));
+            let finding = context
                 .report(culprit.map_or(webhook.node.key_span("rules"), |rule| rule.resources.span), format!("while this webhook is down, {}", and_list(harms)))
                 .help("leave those resources out of `rules`, or set `failurePolicy: Ignore`; a `namespaceSelector` has no effect on cluster-scoped kinds")
                 .identified_by(webhook.name.as_str().unwrap_or_default());
+            if let Some(groups) = groups {
+                finding.related(groups, "in these groups");
+            }
         }
     }
     kyverno_on_nodes(context);

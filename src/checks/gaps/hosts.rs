@@ -4,6 +4,7 @@ use super::images::{admitting_expressions, is_open_host, tests_that_admit};
 use crate::checks::Context;
 use crate::lang::cel::{Expr, ExprKind};
 use crate::lang::pattern::{self, Key, Term};
+use crate::model::expression::Expression;
 use crate::source::Span;
 
 pub fn loose_host_match(context: &mut Context) {
@@ -22,6 +23,7 @@ pub fn loose_host_match(context: &mut Context) {
     }
     for expression in admitting_expressions(context) {
         for part in tests_that_admit(expression) {
+            open_ended(context, expression, part);
             let Some((target, [end])) = part.as_method("endsWith") else { continue };
             let text = end.as_string().filter(|_| target.any(&mut names_host));
             found.extend(text.map(|text| (context.span_in(&expression.node, end.span), text)));
@@ -33,6 +35,19 @@ pub fn loose_host_match(context: &mut Context) {
                 .report(span, format!("this also admits `not{domain}`, which anyone can own"))
                 .help(format!("test for the end `.{domain}`"));
         }
+    }
+}
+
+/// A regular expression for a host that ends in a domain, but is not tied to the end of the name.
+fn open_ended(context: &mut Context, expression: &Expression, test: &Expr) {
+    let Some((target, [argument])) = test.as_method("matches") else { return };
+    let ends_in_domain = |regex: &str| {
+        let before = regex.trim_end_matches(|it: char| it.is_ascii_lowercase());
+        before.len() < regex.len() && (before.ends_with("[.]") || before.ends_with("\\."))
+    };
+    if argument.as_string().is_some_and(ends_in_domain) && target.any(&mut names_host) {
+        let span = context.span_in(&expression.node, argument.span);
+        context.report(span, "this also admits a longer name, in a domain that anyone can own").help("end it with `$`");
     }
 }
 

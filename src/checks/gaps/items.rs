@@ -21,7 +21,7 @@ pub(super) fn only_first(context: &mut Context) {
     });
     let is_first = |end: usize| file.text().get(end..).is_some_and(|after| after.starts_with("[0]"));
     let goes_through_lists = ["size(", "length(", ".all(", ".exists(", "[]", "[_]"].iter().any(|it| text.contains(it));
-    let is_seen_to = |name: &str| goes_through_lists && text.matches(name).count() > 1;
+    let is_seen_to = |name: &str| goes_through_lists && context.reads.iter().filter(|it| it.name == name).count() > 1;
     let found = lists
         .map(|read| (read.span(file), read.name.clone()))
         .find(|(span, name)| is_first(span.end()) && !is_seen_to(name));
@@ -36,8 +36,8 @@ pub(super) fn only_first(context: &mut Context) {
 pub(super) fn one_is_enough(context: &mut Context) {
     for expression in context.validations() {
         let Some(tree) = expression.tree() else { continue };
-        let (test, message, help) = match (exists_among_containers(tree), negated_all(tree)) {
-            (Some(test), _) => (test, "with `exists`, one good container lets all the others through", "use `all`"),
+        let (test, message, help) = match (lone_exists(tree), negated_all(tree)) {
+            (Some(test), _) => (test, "with `exists`, one good item lets all the others through", "use `all`"),
             (_, Some(test)) => (test, "with `!` and `all`, one good item lets all the others through", "use `exists`"),
             _ => continue,
         };
@@ -46,14 +46,14 @@ pub(super) fn one_is_enough(context: &mut Context) {
     }
 }
 
-fn exists_among_containers(tree: &Expr) -> Option<&Expr> {
+fn lone_exists(tree: &Expr) -> Option<&Expr> {
     let (list, [_, test]) = tree.as_method("exists")? else { return None };
     let names = |tree: &Expr, name: &str| {
         tree.any(&mut |it| matches!(&it.kind, ExprKind::Select { field, .. } if field.value == name))
     };
     let is_one_by_name = names(test, "name") || test.any(&mut |it| it.kind == ExprKind::Literal(Literal::Null));
     let is_safeguard = names(test, "image") || names(test, "securityContext") || test.any(&mut counts_signatures);
-    (names(list, "containers") && is_safeguard && !is_one_by_name).then_some(test)
+    ((names(list, "containers") && is_safeguard || names(test, "host")) && !is_one_by_name).then_some(test)
 }
 
 pub fn counts_signatures(part: &Expr) -> bool {

@@ -62,7 +62,7 @@ pub fn risky_mutation(context: &mut Context) {
         }
     }
     let Some(policy) = context.cel_policy() else { return };
-    for expression in policy.effects.iter().map(|effect| effect.expression()).filter(|_| policy.conditions.is_unset()) {
+    for expression in policy.effects.iter().map(|effect| effect.expression()) {
         let fields = expression.tree().and_then(|tree| {
             tree.find_map(&mut |part| match &part.kind {
                 ExprKind::Struct { name, fields } if name == "Object.spec" => Some(fields),
@@ -74,7 +74,7 @@ pub fn risky_mutation(context: &mut Context) {
             .flatten()
             .map(|(field, _)| (field.as_str(), context.span_in(&expression.node, field.span)));
         let changed: Vec<_> = changed.collect();
-        check_immutable(context, changed.into_iter(), (policy.constraints.scope(), policy.constraints.rules.span));
+        check_immutable(context, changed.into_iter(), (policy.scope(), policy.constraints.rules.span));
     }
 }
 

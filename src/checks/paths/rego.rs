@@ -4,7 +4,7 @@ use super::matched::{Matched, request_with};
 use super::shape::Lookup;
 use super::{Class, Embedded, Shape, cel_policy, step};
 use crate::checks::Context;
-use crate::kube::Schema;
+use crate::kube::{Kind, Schema, Table, WORKLOAD_KINDS};
 use crate::lang::rego::{Member, Module, Reference};
 use crate::model::gatekeeper::{Constraint, ConstraintTemplate, Rego};
 use crate::model::{Family, Object};
@@ -201,6 +201,34 @@ fn check_unsafe_default(
     }
 }
 
+fn follows_spec(reference: &Reference, name: &Spanned<Text>) -> bool {
+    reference.steps.windows(2).any(|pair| pair[0].as_deref() == Some("spec") && pair[1].span == name.span)
+}
+
+/// Reports a matched workload in whose `spec` the template finds nothing, though it does in the others'.
+fn report_unread_kind(context: &mut Context, (text, module): (&str, &Module), matched: &Matched, span: Span) {
+    let is_unread = |kind: &&&Kind| {
+        let (object, mut is_read) = (Shape::of(Table::kubernetes().schema(kind)), false);
+        follow(text, module, &input(&object, Shape::default()), |reference, parent, name| {
+            is_read |= parent.declares(name) && follows_spec(reference, name);
+            parent.field(name)
+        });
+        !is_read
+    };
+    let is_workload =
+        |kind: &&&Kind| WORKLOAD_KINDS.into_iter().filter_map(Kind::built_in).any(|it| std::ptr::eq(it, **kind));
+    if let Some(kind) = matched.kinds.iter().filter(is_workload).find(is_unread) {
+        context
+            .report_as(
+                "unknown-path",
+                span,
+                format!("the template reads nothing that the `spec` of a {} has", kind.name),
+            )
+            .severity(Severity::Warning)
+            .help("give the template a rule for that kind's paths, or leave the kind out");
+    }
+}
+
 pub fn check_constraint<'a>(context: &mut Context<'a>, constraint: &Constraint) {
     let document = context.document;
     let [owner] = context.project.nearest_definitions(document, &Family::ConstraintKind, &document.header.kind)[..]
@@ -212,14 +240,13 @@ pub fn check_constraint<'a>(context: &mut Context<'a>, constraint: &Constraint) 
     let (Some(text), Some(Ok(module))) = (rego.module.as_str(), rego.outline()) else { return };
     let in_template = |span| owner.locate(OffsetMap::of_scalar(&rego.module, owner.file.text()).span(span));
 
-    let object = Matched::by_constraint(context, constraint).shape();
+    let matched = Matched::by_constraint(context, constraint);
+    let object = matched.shape();
     let (mut missing, mut found, mut in_list) = (Vec::new(), 0, None);
     let compared =
         follow(text, module, &input(&object, Shape::default()), |reference, parent, name| match parent.lookup(name) {
             Lookup::Found { shape, .. } => {
-                let is_spec = |step: &Spanned<Option<Text>>| step.as_deref() == Some("spec");
-                found +=
-                    usize::from(reference.steps.windows(2).any(|pair| is_spec(&pair[0]) && pair[1].span == name.span));
+                found += usize::from(parent.is_known() && follows_spec(reference, name));
                 shape
             }
             Lookup::Missing => {
@@ -264,7 +291,11 @@ pub fn check_constraint<'a>(context: &mut Context<'a>, constraint: &Constraint) 
         .references
         .iter()
         .any(|it| it.steps.windows(2).any(|pair| pair[0].as_deref() == Some("spec") && pair[1].is_none()));
-    let is_blind = found == 0 && !text.contains(".kind") && !is_dynamic && rego.libraries.is_absent();
+    let is_plain = !text.contains(".kind") && !is_dynamic && rego.libraries.is_absent();
+    let is_blind = found == 0 && is_plain;
+    if found > 0 && is_plain {
+        report_unread_kind(context, (text, module), &matched, kinds);
+    }
     if let Some((name, meant)) =
         missing.iter().find(|(_, meant)| meant.is_some()).or(missing.first().filter(|_| is_blind))
     {
