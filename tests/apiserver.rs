@@ -29,9 +29,11 @@ fn valid_documents() -> [Value; 4] {
     let matching = json!({"resourceRules": [rule], "excludeResourceRules": [{"apiGroups": ["apps"], "apiVersions": ["*"], "operations": ["*"], "resources": ["*"], "resourceNames": ["old"]}],
         "namespaceSelector": selector, "matchPolicy": "Equivalent"});
     let webhook = |client: Value| {
-        json!({"name": "check.guard.example.com", "admissionReviewVersions": ["v1"], "sideEffects": "None", "timeoutSeconds": 5, "failurePolicy": "Fail",
+        json!({"name": "check.guard.example.com", "admissionReviewVersions": ["v1"], "sideEffects": "None", "timeoutSeconds": 5, "failurePolicy": "Fail", "matchPolicy": "Exact",
             "clientConfig": client, "rules": [rule], "objectSelector": selector, "matchConditions": conditions})
     };
+    let mut mutating = webhook(json!({"url": "https://guard.example.invalid/check"}));
+    mutating["reinvocationPolicy"] = "IfNeeded".into();
     [
         json!({"kind": "ValidatingAdmissionPolicy", "spec": {"failurePolicy": "Fail", "paramKind": {"apiVersion": "v1", "kind": "ConfigMap"},
             "matchConstraints": matching, "matchConditions": conditions, "variables": [{"name": "most", "expression": "int(params.data.most)"}],
@@ -40,7 +42,7 @@ fn valid_documents() -> [Value; 4] {
         json!({"kind": "ValidatingAdmissionPolicyBinding", "spec": {"policyName": "replicas", "validationActions": ["Deny", "Audit"], "matchResources": matching,
             "paramRef": {"name": "limits", "namespace": "policies", "parameterNotFoundAction": "Deny"}}}),
         json!({"kind": "ValidatingWebhookConfiguration", "webhooks": [webhook(json!({"service": {"name": "guard", "namespace": "guard", "path": "/check", "port": 443}}))]}),
-        json!({"kind": "MutatingWebhookConfiguration", "webhooks": [webhook(json!({"url": "https://guard.example.invalid/check"}))]}),
+        json!({"kind": "MutatingWebhookConfiguration", "webhooks": [mutating]}),
     ]
 }
 
@@ -57,7 +59,7 @@ fn pointers(value: &Value, at: String, found: &mut Vec<String>) {
 
 /// Changes one place of a document.
 fn mutate(document: &mut Value, random: &mut Rng) {
-    const WORDS: [&str; 22] = [
+    const WORDS: [&str; 23] = [
         "",
         "*",
         "*/*",
@@ -77,6 +79,7 @@ fn mutate(document: &mut Value, random: &mut Rng) {
         "pods/*",
         "http://a",
         "https://a/?b",
+        "https://a:b/",
         "/A",
         "two\nlines",
         "-",

@@ -57,7 +57,7 @@ rules! {
     }
     "kinds" {
         "unknown-kind" Error => kinds::unknown_kind,
-        "operation-never-sent" Error => kinds::operation_never_sent,
+        "operation-never-sent" Error => kinds::operations::operation_never_sent,
         "impossible-name" Error => logic::names::impossible_name,
     }
     "expressions" {

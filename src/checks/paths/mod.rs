@@ -4,11 +4,13 @@ mod assertion;
 mod cel;
 mod cel_policy;
 mod condition;
+mod constraint;
 mod jmespath;
 mod kinds_apart;
 mod kyverno;
 mod literals;
 mod matched;
+mod nulls;
 mod pattern;
 mod rego;
 mod shape;
@@ -128,7 +130,7 @@ pub(super) fn check(context: &mut Context) {
             configuration.webhooks.iter().for_each(|it| cel_policy::check_webhook(context, it))
         }
         Object::ConstraintTemplate(template) => rego::check_template(context, template),
-        Object::Constraint(constraint) => rego::check_constraint(context, constraint),
+        Object::Constraint(constraint) => constraint::check_constraint(context, constraint),
         Object::JsonPolicy(policy) => assertion::check_policy(context, policy),
         _ => {}
     }
