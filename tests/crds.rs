@@ -50,6 +50,13 @@ fn a_crd_outside_the_project_counts_once_it_is_named() {
 }
 
 #[test]
+fn a_crd_with_an_irregular_plural_is_found_by_its_kind() {
+    let crd = CRD.replace("Queue", "Index").replace("queues", "indices");
+    let sandbox = Sandbox::with(&[("crd.yaml", &crd), ("policy.yaml", &MISSPELT.replace("v1/Queue", "v1/Index"))]);
+    assert_eq!(sandbox.check(&[PATHS]).findings(), ["policy.yaml:11 unknown-path"]);
+}
+
+#[test]
 fn a_path_without_a_crd_ends_the_run_at_its_place() {
     let sandbox = Sandbox::with(&[("policies/policy.yaml", MISSPELT)]);
     for (named, cause) in [("missing", "no such file"), ("policies", "no CustomResourceDefinition")] {
@@ -61,7 +68,12 @@ fn a_path_without_a_crd_ends_the_run_at_its_place() {
 
 #[test]
 fn a_base_revision_is_given_the_crds_that_git_ignores() {
-    let files = [(".gitignore", "downloaded"), ("lint.toml", "crds = ['downloaded']"), ("old.yaml", MISSPELT)];
+    let files = [
+        (".gitignore", "downloaded/*.yaml"),
+        ("downloaded/README.md", ""),
+        ("lint.toml", "crds = ['downloaded']"),
+        ("old.yaml", MISSPELT),
+    ];
     let repository = Repository::with(&files);
     repository.write("downloaded/queue.yaml", CRD);
     repository.write("new.yaml", MISSPELT.replace("name: queues", "name: new"));

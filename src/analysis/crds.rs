@@ -12,18 +12,18 @@ pub(super) fn read(files: &dyn Files, config: &Config, root: &Path) -> Result<Ve
     let mut found = Vec::new();
     for written in &config.crds {
         let path = config.resolve(written.get_ref(), root);
-        let source = files.work_tree().filter(|_| files.kind(&path).is_none()).unwrap_or(files);
-        match read_below(source, &path) {
-            Ok(manifests) => found.extend(manifests),
-            Err(problem) if files.work_tree().is_none() => return Err(config.error(written.span(), problem)),
-            Err(_) => {}
+        match (read_below(files, &path), files.work_tree()) {
+            (Ok(manifests), _) => found.extend(manifests),
+            (Err(_), Some(work_tree)) => found.extend(read_below(work_tree, &path).unwrap_or_default()),
+            (Err(problem), None) => return Err(config.error(written.span(), problem)),
         }
     }
     Ok(found)
 }
 
 fn read_below(files: &dyn Files, path: &Path) -> Result<Vec<Arc<Manifest>>, String> {
-    let mut paths = if files.kind(path) == Some(EntryKind::Folder) { files.list(path) } else { vec![path.to_owned()] };
+    let mut paths =
+        if files.kind(path) == Some(EntryKind::Folder) { files.list_with_ignored(path) } else { vec![path.to_owned()] };
     paths.sort();
     let sniff = |path: &Path| match files.read(path) {
         Ok(file) => Ok(Manifest::sniff(file).filter(|manifest| manifest.has(Topic::Crd))),

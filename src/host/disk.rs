@@ -34,23 +34,15 @@ impl Files for Disk {
     /// Only `.gitignore` files count, not one machine's own excludes, so that a laptop and CI list the same files.
     fn list(&self, folder: &Path) -> Vec<PathBuf> {
         let in_repository = folder.ancestors().any(|above| above.join(".git").exists());
-        let (sender, found) = mpsc::channel();
         let mut walk = WalkBuilder::new(folder);
         walk.standard_filters(false).git_ignore(true).parents(in_repository).require_git(in_repository);
-        walk.filter_entry(|entry| entry.file_name() != ".git").build_parallel().run(|| {
-            Box::new(|entry| {
-                let path = match entry {
-                    Ok(entry) if entry.file_type().is_some_and(|it| it.is_dir()) || !is_manifest_path(entry.path()) => {
-                        None
-                    }
-                    Ok(entry) => Some(entry.into_path()),
-                    Err(error) => failed_path(&error),
-                };
-                if path.is_some_and(|path| sender.send(path).is_err()) { WalkState::Quit } else { WalkState::Continue }
-            })
-        });
-        drop(sender);
-        found.into_iter().collect()
+        manifests(walk)
+    }
+
+    fn list_with_ignored(&self, folder: &Path) -> Vec<PathBuf> {
+        let mut walk = WalkBuilder::new(folder);
+        walk.standard_filters(false);
+        manifests(walk)
     }
 
     fn read(&self, path: &Path) -> Result<Arc<SourceFile>, ReadError> {
@@ -72,6 +64,22 @@ impl Files for Disk {
     fn render(&self, job: &RenderJob) -> Result<Vec<Rendered>, String> {
         super::render::render(job)
     }
+}
+
+fn manifests(mut walk: WalkBuilder) -> Vec<PathBuf> {
+    let (sender, found) = mpsc::channel();
+    walk.filter_entry(|entry| entry.file_name() != ".git").build_parallel().run(|| {
+        Box::new(|entry| {
+            let path = match entry {
+                Ok(entry) if entry.file_type().is_some_and(|it| it.is_dir()) || !is_manifest_path(entry.path()) => None,
+                Ok(entry) => Some(entry.into_path()),
+                Err(error) => failed_path(&error),
+            };
+            if path.is_some_and(|path| sender.send(path).is_err()) { WalkState::Quit } else { WalkState::Continue }
+        })
+    });
+    drop(sender);
+    found.into_iter().collect()
 }
 
 /// The folder that a walk could not list.

@@ -13,12 +13,13 @@ pub fn resolve_references(root: &Node) -> Result<Node, String> {
     }
 }
 
-/// Each string with a reference in it that leads nowhere, and that reference.
+/// Each string with a reference in it that leads nowhere, and that reference. One with a `\/` in a key is passed over.
 pub fn unresolved_references(root: &Node) -> Vec<(&Node, &str)> {
     let (mut found, mut pending) = (Vec::new(), vec![(String::new(), root)]);
     while let Some((path, node)) = pending.pop() {
         let references = node.as_str().unwrap_or_default().split(' ').filter_map(Reference::in_word);
-        let mut lost = references.filter(|it| !it.is_escaped() && it.target(root, &path).is_none());
+        let mut lost =
+            references.filter(|it| !it.is_escaped() && !it.text.contains('\\') && it.target(root, &path).is_none());
         found.extend(lost.next().map(|reference| (node, reference.text)));
         pending.extend(steps(node).map(|step| format!("{path}/{step}")).zip(node.children()));
     }

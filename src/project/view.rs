@@ -132,9 +132,11 @@ impl<'a> View<'a> {
     pub fn crds(&self, word: &str) -> Vec<&'a Document> {
         let lowercase = word.to_lowercase();
         let stem = lowercase.trim_end_matches(['s', 'e', 'i', 'y']);
-        let demand = Demand::Named(Topic::Crd, stem.into());
-        let named: Vec<&Arc<Manifest>> = self.project.site.crds.iter().filter(|it| it.meets(&demand)).collect();
-        self.demand(demand);
+        // With an irregular plural, a CRD has the kind only as it is written.
+        let demands = [stem, word].map(|text| Demand::Named(Topic::Crd, text.into()));
+        let is_wanted = |it: &&Arc<Manifest>| demands.iter().any(|demand| it.meets(demand));
+        let named: Vec<&Arc<Manifest>> = self.project.site.crds.iter().filter(is_wanted).collect();
+        self.demands.borrow_mut().topics.extend(demands);
         let is_alike = |document: &&Document| matches!(&document.object, Object::Crd(crd) if crd.starts_with(stem));
         let documents = self.project.crds.iter().chain(named.into_iter().flat_map(|it| &it.parsed().documents));
         documents.map(Arc::as_ref).filter(is_alike).collect()

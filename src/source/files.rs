@@ -42,6 +42,11 @@ pub trait Files: Sync {
     /// The files below a folder for which [`is_manifest_path`] holds, and any folder that could not be listed.
     fn list(&self, folder: &Path) -> Vec<PathBuf>;
 
+    /// The same, with the files that git ignores.
+    fn list_with_ignored(&self, folder: &Path) -> Vec<PathBuf> {
+        self.list(folder)
+    }
+
     fn read(&self, path: &Path) -> Result<Arc<SourceFile>, ReadError>;
 
     /// Builds a chart or a kustomization from these files. The error is the tool's own message.
@@ -144,6 +149,10 @@ impl Files for MemoryFiles<'_> {
         let is_new = |path: &Path| self.below.is_none_or(|below| below.kind(path).is_none());
         paths.extend(self.paths_below(folder).filter(|path| is_manifest_path(path) && is_new(path)).cloned());
         paths
+    }
+
+    fn list_with_ignored(&self, folder: &Path) -> Vec<PathBuf> {
+        self.below.map_or_else(|| self.list(folder), |below| below.list_with_ignored(folder))
     }
 
     fn read(&self, path: &Path) -> Result<Arc<SourceFile>, ReadError> {

@@ -130,6 +130,10 @@ pub fn autogen_moves_path(context: &mut Context) {
                 .report(entry.key.span, moved("namespace"))
                 .help("test `request.namespace` in a condition, or turn autogen off");
         }
+        // With a test of the kind, the copies may never get this far.
+        if context.file().slice(rule.preconditions.node.span).contains(".kind") {
+            continue;
+        }
         for condition in rule.conditions().into_iter().flat_map(|conditions| conditions.iter()) {
             let key = condition.key.as_str().and_then(jmespath::sole_variable);
             let read = key.and_then(|it| it.strip_prefix("request.object.metadata.")?.split([' ', '|']).next());

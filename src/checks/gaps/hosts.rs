@@ -45,7 +45,8 @@ fn open_ended(context: &mut Context, expression: &Expression, test: &Expr) {
         let before = regex.trim_end_matches(|it: char| it.is_ascii_lowercase());
         before.len() < regex.len() && (before.ends_with("[.]") || before.ends_with("\\."))
     };
-    if argument.as_string().is_some_and(ends_in_domain) && target.any(&mut names_host) {
+    let tests_end = expression.node.as_str().is_some_and(|text| text.contains("endsWith"));
+    if argument.as_string().is_some_and(ends_in_domain) && target.any(&mut names_host) && !tests_end {
         let span = context.span_in(&expression.node, argument.span);
         context.report(span, "this also admits a longer name, in a domain that anyone can own").help("end it with `$`");
     }

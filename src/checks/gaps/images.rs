@@ -2,7 +2,7 @@
 
 use super::prefixes::allowed_prefixes;
 use crate::checks::Context;
-use crate::lang::cel::{Expr, ExprKind};
+use crate::lang::cel::{BinaryOperator, Expr, ExprKind, Literal};
 use crate::lang::jmespath;
 use crate::lang::pattern::{self, Key, Term};
 use crate::model::expression::Expression;
@@ -115,7 +115,12 @@ pub(super) fn tests_that_admit(expression: &Expression) -> Vec<&Expr> {
     let (mut pending, mut calls) = (Vec::from_iter(expression.tree()), Vec::new());
     while let Some(part) = pending.pop() {
         calls.extend(matches!(part.kind, ExprKind::Call { .. }).then_some(part));
-        if !matches!(part.kind, ExprKind::Not(_)) {
+        let is_false = |it: &Expr| it.kind == ExprKind::Literal(Literal::Bool(false));
+        let is_negation = match &part.kind {
+            ExprKind::Binary { operator: BinaryOperator::Equal, right, .. } => is_false(right),
+            kind => matches!(kind, ExprKind::Not(_)),
+        };
+        if !is_negation {
             pending.extend(part.children());
         }
     }

@@ -3,7 +3,8 @@
 use crate::checks::Context;
 use crate::checks::paths::Class;
 use crate::lang::cel::{Expr, ExprKind, Literal};
-use crate::source::Severity;
+use crate::source::{Severity, Span};
+use crate::yaml::Entry;
 
 /// A list of which only `[0]` is read.
 pub(super) fn only_first(context: &mut Context) {
@@ -22,9 +23,13 @@ pub(super) fn only_first(context: &mut Context) {
     let is_first = |end: usize| file.text().get(end..).is_some_and(|after| after.starts_with("[0]"));
     let goes_through_lists = ["size(", "length(", ".all(", ".exists(", "[]", "[_]"].iter().any(|it| text.contains(it));
     let is_seen_to = |name: &str| goes_through_lists && context.reads.iter().filter(|it| it.name == name).count() > 1;
+    let in_message = |span: Span| {
+        let has_it = |entry: &Entry| entry.key.starts_with("message") && entry.value.span.contains(span);
+        context.document.root().any(&mut |node| node.entries().iter().any(has_it))
+    };
     let found = lists
         .map(|read| (read.span(file), read.name.clone()))
-        .find(|(span, name)| is_first(span.end()) && !is_seen_to(name));
+        .find(|(span, name)| is_first(span.end()) && !is_seen_to(name) && !in_message(*span));
     if let Some((span, name)) = found {
         context
             .report(span, format!("this looks only at the first of the `{name}`"))

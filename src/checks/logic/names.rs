@@ -1,6 +1,7 @@
 //! Names that nothing can have.
 
 use crate::checks::Context;
+use crate::kube::Kind;
 use crate::kube::names::{ACCOUNT_FORM, FREELY_NAMED_KINDS, NO_USER, is_dns_label, is_no_user};
 use crate::model::Object;
 use crate::model::field::{Names, literal};
@@ -64,7 +65,9 @@ pub fn impossible_name(context: &mut Context) {
 }
 
 fn objects(context: &mut Context, filter: &Filter) {
-    let is_free = |selector: &KindSelector| FREELY_NAMED_KINDS.iter().any(|kind| selector.kind.matches(kind));
+    let is_free = |it: &KindSelector| {
+        Kind::built_in(it.kind.as_str()).is_none_or(|kind| FREELY_NAMED_KINDS.contains(&kind.name.as_str()))
+    };
     let is_strict = !filter.kinds.is_empty() && filter.kinds.has(|it| is_free(it)).is_no();
     for name in filter.names.iter() {
         let is_operator = name.starts_with(['!', '^']);

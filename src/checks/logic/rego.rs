@@ -46,7 +46,7 @@ fn each_affix(body: &[Statement]) -> Option<Fault> {
             _ => return None,
         };
         let Statement::Not(Term { kind: TermKind::Call(name, arguments), .. }) = second else { return None };
-        let is_affix = matches!(name.as_str(), "startswith" | "endswith" | "contains");
+        let is_affix = matches!(name.as_str(), "startswith" | "endswith");
         let help = "negate a test of all entries, such as `strings.any_prefix_match`";
         (is_affix && arguments.get(1)?.as_name()? == entry.as_name()?).then_some((source.span, EACH_ENTRY, help))
     })

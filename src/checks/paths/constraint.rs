@@ -105,7 +105,8 @@ pub fn check_constraint<'a>(context: &mut Context<'a>, constraint: &Constraint) 
         .any(|it| it.steps.windows(2).any(|pair| pair[0].as_deref() == Some("spec") && pair[1].is_none()));
     let is_plain = !text.contains(".kind") && !is_dynamic && rego.libraries.is_absent();
     let is_blind = found == 0 && is_plain;
-    if found > 0 && is_plain {
+    let has_other_ways = ["else", "object.get(", ".labels", ".annotations"].iter().any(|it| text.contains(it));
+    if found > 0 && is_plain && !has_other_ways {
         report_unread_kind(context, (text, module), &matched, kinds);
     }
     if let Some((name, meant)) =

@@ -16,7 +16,10 @@ pub fn check(context: &mut Context, policy: &Policy, rule: &Rule, mutate: &Mutat
     }
     mutate.targets.iter().for_each(|target| own_namespace_only(context, policy, target));
     match &mutate.patch {
-        Patch::Foreach(entries) => entries.iter().for_each(|entry| foreach(context, entry)),
+        Patch::Foreach(entries) => {
+            entries.iter().for_each(|entry| foreach(context, entry));
+            first_nested(context, entries);
+        }
         Patch::Json(text) => {
             for (span, fault) in json_patch(context, text) {
                 refuse(context, span, fault);
@@ -30,17 +33,24 @@ pub fn check(context: &mut Context, policy: &Policy, rule: &Rule, mutate: &Mutat
     }
 }
 
+/// Kyverno looks no further than the first entry that has a nested `foreach`.
+fn first_nested(context: &mut Context, entries: &[Foreach<Patch>]) {
+    let nested = entries.iter().find_map(|entry| match &entry.body {
+        Patch::Foreach(inner) if !inner.is_empty() => Some((&entry.node, inner)),
+        _ => None,
+    });
+    let Some((node, inner)) = nested else { return };
+    if let Some(key) = ["context", "preconditions"].into_iter().find(|key| is_given(node.get(key))) {
+        refuse(context, node.key_span(key), format!("`{key}` can't stand beside a nested `foreach`"));
+    }
+    first_nested(context, inner);
+}
+
 fn foreach(context: &mut Context, entry: &Foreach<Patch>) {
     exactly_one(context, &entry.node, &Patch::KEYS);
     validate::foreach_entry(context, entry);
     match &entry.body {
-        Patch::Foreach(inner) => {
-            let beside = ["context", "preconditions"].into_iter().find(|key| is_given(entry.node.get(key)));
-            if let Some(key) = beside.filter(|_| !inner.is_empty()) {
-                refuse(context, entry.node.key_span(key), format!("`{key}` can't stand beside a nested `foreach`"));
-            }
-            inner.iter().for_each(|entry| foreach(context, entry));
-        }
+        Patch::Foreach(inner) => inner.iter().for_each(|entry| foreach(context, entry)),
         Patch::Json(text) => {
             for (span, fault) in json_patch(context, text) {
                 context.report_as("refused-policy", span, format!("this ends in an error whenever it runs: {fault}"));

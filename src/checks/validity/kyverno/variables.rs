@@ -5,10 +5,10 @@ use memchr::memmem;
 use super::NO_BACKGROUND;
 use crate::checks::Context;
 use crate::checks::validity::refuse;
-use crate::lang::jmespath::{self, has_word};
+use crate::lang::jmespath::{self, has_word, mentions};
 use crate::lang::unresolved_references;
 use crate::model::kyverno::{Body, Policy, Rule};
-use crate::source::Span;
+use crate::source::{Severity, Span};
 use crate::yaml::Node;
 
 const REQUESTER: [&str; 5] =
@@ -69,10 +69,9 @@ pub fn check(context: &mut Context, policy: &Policy) {
 }
 
 fn requester(context: &mut Context, expressions: &[(Span, &str)]) {
-    let reads = |text: &str, name: &str| {
-        text.contains(name) && text.match_indices(name).any(|(at, _)| !text[..at].ends_with('.'))
-    };
-    if let Some((span, _)) = expressions.iter().find(|(_, text)| REQUESTER.iter().any(|name| reads(text, name))) {
+    if let Some((span, _)) =
+        expressions.iter().find(|(_, text)| REQUESTER.iter().any(|name| text.contains(name) && mentions(text, name)))
+    {
         refuse(context, *span, "this reads the requester while `background` is on, as it is by default")
             .help(NO_BACKGROUND);
     }
@@ -103,7 +102,10 @@ fn unknown_starts(context: &mut Context, rule: &Rule, expressions: &[(Span, &str
 
 fn references(context: &mut Context, rule: &Rule) {
     for (node, reference) in unresolved_references(&rule.node) {
+        // One word, outside a sentence or a command, may be among a kustomization's `vars`.
+        let may_be_filled_in = !reference.contains('/') && node.as_str().is_some_and(|text| !text.contains(' '));
         refuse(context, node.span, format!("`$({reference})` refers to another value of the rule, and there is none"))
+            .severity(if may_be_filled_in { Severity::Warning } else { Severity::Error })
             .help("to keep it as text, write `\\$(`");
     }
 }
