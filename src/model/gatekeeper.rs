@@ -40,7 +40,7 @@ pub struct ConstraintTemplate {
     pub kind: Field<Text>,
     parameters: OnceLock<Table>,
     /// A legacy schema keeps the fields that it does not list.
-    is_legacy: bool,
+    pub is_legacy: bool,
     pub rego: Option<Rego>,
     pub cel: Option<TemplateCel>,
 }

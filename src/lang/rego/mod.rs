@@ -15,6 +15,8 @@ use crate::source::{Span, Spanned, Text};
 
 #[derive(Debug, Default)]
 pub struct Module {
+    /// The first word of its package.
+    pub package: Option<Spanned<Text>>,
     pub heads: Vec<Head>,
     pub imports: Vec<Reference>,
     pub references: Vec<Reference>,
@@ -148,7 +150,8 @@ pub fn parse(text: &str) -> Result<Module, SyntaxError> {
         return Err(SyntaxError::new(first.span, "a module starts with `package`"));
     }
     let text_at = |index: usize| tokens.get(index).map_or("", |token| token.text);
-    let mut module = Module::default();
+    let package = tokens.get(1).map(|token| Spanned { value: token.text.into(), span: token.span });
+    let mut module = Module { package, ..Module::default() };
     for (index, token) in tokens.iter().enumerate() {
         let before = |back: usize| index.checked_sub(back).map_or("", text_at);
         match token.kind {
