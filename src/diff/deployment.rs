@@ -52,6 +52,7 @@ fn unusable<'s>(
 pub fn changes(revisions: [&Snapshot; 2], (base, head): (Base, &dyn Files), options: &Options) -> Vec<Change> {
     let [before, after] = revisions;
     let mut changes = skips(before, after);
+    changes.extend(expansions(before, after));
     let mut reported: Vec<&Path> = Vec::new();
     for (path, location, state) in unusable(revisions, (base, head)).filter(|(path, ..)| after.is_wanted(path)) {
         if !reported.contains(&path) {
@@ -113,6 +114,18 @@ fn shapes_policies([old, new]: [&SourceFile; 2], after: &Snapshot, (base, head):
 fn without_comments(file: &SourceFile) -> String {
     let is_said = |line: &&str| !line.trim().is_empty() && !line.trim_start().starts_with('#');
     file.text().split_inclusive('\n').filter(is_said).collect()
+}
+
+/// An expansion that is gone, or is no longer what it was.
+fn expansions(before: &Snapshot, after: &Snapshot) -> Vec<Change> {
+    let is_expansion = |it: &&Document| matches!(it.object, Object::Expansion(_));
+    let spec = |it: &Document| of_data(it.root().get("spec"), "", true);
+    let kept: Vec<_> = after.documents().filter(is_expansion).map(spec).collect();
+    let lost = before.documents().filter(is_expansion).filter(|it| !kept.contains(&spec(it)));
+    let message = "An ExpansionTemplate is changed or gone, so controllers may no longer be refused for their Pods.";
+    lost.filter(|it| after.is_wanted(it.file.path()))
+        .map(|it| about_file(it.locate(it.name_span()), message.to_owned()))
+        .collect()
 }
 
 fn skips(before: &Snapshot, after: &Snapshot) -> Vec<Change> {

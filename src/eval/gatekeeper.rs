@@ -7,6 +7,7 @@ use super::program::{Bindings, under};
 use super::{Admission, Cluster, Evaluator, Finish, LoadError, Loaded, Membership, Outcome, Semantics, Verdict};
 use crate::lang::cel::Dialect;
 use crate::lang::{Fault, rego};
+use crate::model::expansion::Expansion;
 use crate::model::expression::Named;
 use crate::model::gatekeeper::{ConstraintTemplate, Rego, TemplateCel, registered};
 use crate::model::{Document, Object};
@@ -19,6 +20,9 @@ static VARIABLES: LazyLock<[Named; 2]> = LazyLock::new(|| {
     [("anyObject", "object == null ? oldObject : object"), ("params", "params.?spec.?parameters.orValue(null)")]
         .map(|(name, text)| Named::read(&Node::map([("name", name.into()), ("expression", text.into())])))
 });
+
+/// As far as a CronJob is from a Pod, with room to spare. Gatekeeper refuses expansions that form a loop.
+const MAX_EXPANSION_DEPTH: usize = 4;
 
 struct Template<'a> {
     document: &'a Document,
@@ -34,6 +38,9 @@ struct Constraint<'a> {
     object: Node,
     scope: Scope,
     denies: bool,
+    sees_sent: bool,
+    /// Empty if it does not look at what they make.
+    expansions: Vec<&'a Expansion>,
 }
 
 pub fn load<'a>(documents: &[&'a Document], cluster: &Cluster) -> Loaded<'a> {
@@ -42,6 +49,8 @@ pub fn load<'a>(documents: &[&'a Document], cluster: &Cluster) -> Loaded<'a> {
         Some((model.kind.as_str()?, Arc::new(Template { document, model, rules: OnceLock::new() })))
     };
     let templates: HashMap<&str, Arc<Template>> = documents.iter().filter_map(template).collect();
+    let expansion = |it: &&'a Document| if let Object::Expansion(it) = &it.object { Some(&**it) } else { None };
+    let expansions: Vec<&Expansion> = documents.iter().filter_map(expansion).collect();
     let mut evaluators: Vec<Box<dyn Evaluator>> = Vec::new();
     for &document in documents {
         let Object::Constraint(model) = &document.object else { continue };
@@ -60,7 +69,15 @@ pub fn load<'a>(documents: &[&'a Document], cluster: &Cluster) -> Loaded<'a> {
             Semantics::TestTool => model.matched(),
         };
         let scope = scope.subtract(cluster.skipped_by_gatekeeper.clone());
-        evaluators.push(Box::new(Constraint { document, template, object, scope, denies: !model.denies().is_no() }));
+        evaluators.push(Box::new(Constraint {
+            document,
+            template,
+            object,
+            scope,
+            denies: !model.denies().is_no(),
+            sees_sent: model.source.as_str() != Some("Generated"),
+            expansions: if model.source.as_str() == Some("Original") { Vec::new() } else { expansions.clone() },
+        }));
     }
     Ok(evaluators)
 }
@@ -183,10 +200,24 @@ fn quoted_place(resource: &Node, message: &str) -> Span {
     best.2
 }
 
-impl<'a> Evaluator<'a> for Constraint<'a> {
-    fn evaluate(&self, admission: &Admission, cluster: &Cluster, verdicts: &mut Vec<Verdict<'a>>) {
-        let seen = as_seen(admission, cluster);
-        let admission = seen.as_ref().unwrap_or(admission);
+impl<'a> Constraint<'a> {
+    fn judge_expanded(&self, parent: &Admission, cluster: &Cluster, depth: usize, verdicts: &mut Vec<Verdict<'a>>) {
+        for expansion in self.expansions.iter().filter(|_| depth < MAX_EXPANSION_DEPTH && parent.subresource.is_empty())
+        {
+            let Some(made) = expansion.expand(&parent.kind, parent.subject()) else { continue };
+            let made = made.with_at(&["metadata", "namespace"], parent.namespace.clone().into());
+            let kind = (cluster.kind_of(&made), "");
+            let admission = Admission::new(cluster, kind, parent.operation, (made, None), parent.requester.clone());
+            let first = verdicts.len();
+            self.judge(&admission, cluster, verdicts);
+            self.judge_expanded(&admission, cluster, depth + 1, verdicts);
+            if let Some(action) = expansion.action.as_str().filter(|it| !it.is_empty()) {
+                verdicts[first..].iter_mut().for_each(|verdict| verdict.blocking = action == "deny");
+            }
+        }
+    }
+
+    fn judge(&self, admission: &Admission, cluster: &Cluster, verdicts: &mut Vec<Verdict<'a>>) {
         let membership = admission.membership_of_either(&self.scope);
         let mut finishes = match (&self.template.model.cel, &self.template.model.rego) {
             _ if membership == Membership::Outside => return,
@@ -202,6 +233,17 @@ impl<'a> Evaluator<'a> for Constraint<'a> {
             finish: finish.caused_by(self.document, self.document.name_span()),
             exceptions: Vec::new(),
         }));
+    }
+}
+
+impl<'a> Evaluator<'a> for Constraint<'a> {
+    fn evaluate(&self, admission: &Admission, cluster: &Cluster, verdicts: &mut Vec<Verdict<'a>>) {
+        let seen = as_seen(admission, cluster);
+        let admission = seen.as_ref().unwrap_or(admission);
+        if self.sees_sent {
+            self.judge(admission, cluster, verdicts);
+        }
+        self.judge_expanded(admission, cluster, 0, verdicts);
     }
 
     fn rules(&self) -> Vec<(&'a Document, Text)> {

@@ -6,6 +6,7 @@ use super::apiserver::{AdmissionConfiguration, ImagePolicy, PodSecurityConfigura
 use super::cel_policy::{Binding, CelException, CelPolicy, Flavor};
 use super::control_plane::ApiServer;
 use super::crd::Crd;
+use super::expansion::Expansion;
 use super::field::{Field, List, Pair};
 use super::gatekeeper::{Constraint, ConstraintTemplate, GatekeeperConfig};
 use super::json_policy::JsonPolicy;
@@ -42,6 +43,7 @@ pub enum Object {
     ConstraintTemplate(Box<ConstraintTemplate>),
     Constraint(Box<Constraint>),
     GatekeeperConfig(GatekeeperConfig),
+    Expansion(Box<Expansion>),
     KyvernoInstall(Install),
     Namespace(Namespace),
     AdmissionConfiguration(AdmissionConfiguration),
@@ -195,6 +197,7 @@ impl Object {
                 Object::ConstraintTemplate(ConstraintTemplate::read(spec, &header.version).into())
             }
             ("constraints.gatekeeper.sh", _) => Object::Constraint(Constraint::read(spec).into()),
+            ("expansion.gatekeeper.sh", "ExpansionTemplate") => Object::Expansion(Expansion::read(spec).into()),
             ("config.gatekeeper.sh", "Config") | ("syncset.gatekeeper.sh", "SyncSet") => {
                 Object::GatekeeperConfig(GatekeeperConfig::read(spec))
             }

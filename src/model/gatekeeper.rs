@@ -190,6 +190,8 @@ pub struct Constraint {
     pub namespace_selector: Selector,
     pub label_selector: Selector,
     pub name: Field<Text>,
+    /// Whether it is for the objects that are sent, those that an expansion makes of them, or both.
+    pub source: Field<Text>,
     pub action: Field<Text>,
 }
 
@@ -217,6 +219,7 @@ impl Constraint {
             namespace_selector: Selector::read(matching.get("namespaceSelector")),
             label_selector: Selector::read(matching.get("labelSelector")),
             name: Field::name(matching.get("name")),
+            source: Field::name(matching.get("source")),
             action: Field::name(spec.get("enforcementAction")),
         }
     }
@@ -239,7 +242,9 @@ impl Constraint {
             in_namespace("").union(namespaces.subtract(self.excluded_namespaces.any(|name| in_namespace(name)))),
             self.namespace_selector.namespace_scope(),
             self.label_selector.scope(Labelled::Object, Glob::exact),
-            self.name.scope(Scope::Everything, |name| Scope::fits(Attribute::Name, name)),
+            self.name.scope(Scope::Everything, |name| {
+                Scope::fits(Attribute::Name, if name.is_empty() { "*" } else { name })
+            }),
         ])
     }
 

@@ -5,6 +5,7 @@ pub mod cel_policy;
 pub mod control_plane;
 pub mod crd;
 mod document;
+pub mod expansion;
 pub mod expression;
 pub mod field;
 pub mod gatekeeper;

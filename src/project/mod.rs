@@ -88,7 +88,8 @@ impl<'a> Project<'a> {
         for document in whole {
             document.definition().into_iter().for_each(|symbol| definitions.add(symbol, document));
             document.references().into_iter().for_each(|symbol| references.add(symbol, document));
-            if matches!(document.object, Object::KyvernoInstall(_) | Object::GatekeeperConfig(_)) {
+            if matches!(document.object, Object::KyvernoInstall(_) | Object::GatekeeperConfig(_) | Object::Expansion(_))
+            {
                 installs.push(document.clone());
             }
         }

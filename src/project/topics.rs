@@ -116,7 +116,9 @@ impl Topics {
                 "policies.kyverno.io" => kyverno_topics.push(Topic::CelPolicy),
                 "templates.gatekeeper.sh" => topics.add_policy(Topic::Template),
                 "constraints.gatekeeper.sh" => topics.add_policy(Topic::Constraint),
-                "config.gatekeeper.sh" | "syncset.gatekeeper.sh" => topics.add_policy(Topic::Install),
+                "config.gatekeeper.sh" | "syncset.gatekeeper.sh" | "expansion.gatekeeper.sh" => {
+                    topics.add_policy(Topic::Install)
+                }
                 "admissionregistration.k8s.io" | "json.kyverno.io" => topics.holds_policy = true,
                 "apiserver.config.k8s.io" | "apiserver.k8s.io" | "pod-security.admission.config.k8s.io" => {
                     topics.holds_policy = true

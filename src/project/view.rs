@@ -151,7 +151,7 @@ impl<'a> View<'a> {
         crds.flat_map(|table| table.kinds().iter().map(move |kind| (table, kind))).collect()
     }
 
-    /// The ConfigMaps of Kyverno installs and the Configs of Gatekeeper installs.
+    /// The ConfigMaps of Kyverno installs and the Configs and expansions of Gatekeeper's.
     pub fn installs(&self) -> impl Iterator<Item = &'a Document> + use<'a> {
         self.demand(Demand::All(Topic::Install));
         self.project.installs.iter().map(Arc::as_ref)

@@ -187,3 +187,17 @@ fn generated_requests_keep_their_api_version() {
     let body = r#"o := input.review.object; o.spec.hostIPC; not object.get(o, "apiVersion", "x") == "x""#;
     assert_has(&converted(&gatekeeper(body, "").replace("[Service]", "[Pod]"), &[]), &["hostIPC"]);
 }
+
+#[test]
+fn a_note_says_that_an_expansion_is_lost() {
+    const EXPANSION: &str =
+        "apiVersion: expansion.gatekeeper.sh/v1beta1\nkind: ExpansionTemplate\nmetadata: {name: e}\nspec:
+  applyTo: [{groups: [example.com], versions: [v1], kinds: [App]}]
+  templateSource: spec.service
+  generatedGVK: {group: '', version: v1, kind: Service}\n";
+    let policy = gatekeeper("input.review.object.spec.type == \"NodePort\"", "");
+    for (kind, is_noted) in [("Service", true), ("Pod", false)] {
+        let run = convert(&format!("{policy}---\n{}", EXPANSION.replace("Service", kind)), &["--to", "vap"]);
+        assert_eq!((run.code, run.stderr.contains("ExpansionTemplate")), (0, is_noted), "{}", run.stderr);
+    }
+}

@@ -363,3 +363,19 @@ fn copies_and_namespaced_policies_are_paired_with_their_own_rewrites() {
     let found = changes(&repository, &[]);
     assert!(found.len() == 3 && found.iter().all(|it| it.contains("None of")), "{found:#?}");
 }
+
+#[test]
+fn a_changed_expansion_fails_the_gate() {
+    const EXPANSION: &str =
+        "apiVersion: expansion.gatekeeper.sh/v1beta1\nkind: ExpansionTemplate\nmetadata: {name: e}\nspec:
+  applyTo: [{groups: [apps], versions: [v1], kinds: [Deployment]}]
+  templateSource: spec.template
+  generatedGVK: {group: '', version: v1, kind: Pod}\n";
+    let repository = Repository::with(&[("policy.yaml", GATEKEEPER), ("expansion.yaml", EXPANSION)]);
+    for (text, code) in
+        [(format!("# For controllers.\n{EXPANSION}"), 0), (EXPANSION.replace("Deployment", "DaemonSet"), 1)]
+    {
+        repository.write("expansion.yaml", text);
+        assert_eq!(diff(&repository, &[]).code, code);
+    }
+}

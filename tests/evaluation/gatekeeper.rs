@@ -10,7 +10,7 @@ const CONSTRAINT: &str =
     "{apiVersion: constraints.gatekeeper.sh/v1beta1, kind: Check, metadata: {name: c}, spec: {parameters: {}}}";
 
 /// Bodies of a rule, and whether OPA finds that they hold for the Pod.
-const BODIES: [(&str, bool); 19] = [
+const BODIES: [(&str, bool); 23] = [
     ("not is_web(pod.missing)", false),
     ("not is_web(pod.kind)", true),
     ("not is_web(pod.spec.containers[0].missing)\n true", false),
@@ -22,6 +22,10 @@ const BODIES: [(&str, bool); 19] = [
     ("not count(pod.missing) == 1", false),
     ("not pod.metadata.labels[pod.missing]", false),
     ("not pod.metadata.labels[pod.kind]", true),
+    ("key := \"team\"\n not input.review.object.metadata.labels[key]", true),
+    ("c := pod.spec.containers[_]\n not input.review.object.metadata.labels[c.name]", true),
+    ("row := [[\"a\"], [\"b\"]][_]\n some i\n row[i] == \"b\"", true),
+    ("to_number(\"010\") == 10; to_number(\"1.5e1\") == 15; not to_number(\"1Gi\")", true),
     ("no := pod.kind == \"\"; not is_string(no)", true),
     ("not is_string(nothing)", false),
     ("not count([c | c := pod.spec.containers[_]; not is_web(c.missing)]) > 0", true),
@@ -85,6 +89,24 @@ fn cel_comes_before_rego_and_gives_a_verdict_for_each_violation() {
         .map(|it| json!({"expression": it}));
     let target = json!({"rego": module("false"), "code": [{"engine": "K8sNativeValidation", "source": {"validations": validations}}]});
     assert_eq!(outcomes(&policy(target), POD, &cluster_of(Semantics::Cluster, &[])), [Fail, Fail]);
+}
+
+#[test]
+fn an_expansion_shows_a_controllers_pods_to_the_constraints_that_ask_for_them() {
+    const EXPANSION: &str =
+        "{apiVersion: expansion.gatekeeper.sh/v1beta1, kind: ExpansionTemplate, metadata: {name: e}, spec: {
+        applyTo: [{groups: [apps], versions: [v1], kinds: [Deployment]}], templateSource: spec.template,
+        generatedGVK: {group: '', version: v1, kind: Pod}}}";
+    const DEPLOYMENT: &str =
+        "{apiVersion: apps/v1, kind: Deployment, metadata: {name: web}, spec: {template: {spec: {}}}}";
+    let seen = |source: &str, resource| {
+        let matching = format!("match: {{kinds: [{{kinds: [Pod]}}], name: '', source: {source}}}");
+        let policy = policy(json!({"rego": module("startswith(pod.metadata.name, \"web\")")}));
+        let policy = format!("{}\n---\n{EXPANSION}", policy.replace("parameters: {}", &matching));
+        outcomes(&policy, resource, &cluster_of(Semantics::Cluster, &[])) == [Fail]
+    };
+    let both = ["All", "Original", "Generated"].map(|source| [POD, DEPLOYMENT].map(|it| seen(source, it)));
+    assert_eq!(both, [[true, true], [true, false], [false, true]]);
 }
 
 #[test]

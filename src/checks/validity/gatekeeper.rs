@@ -95,6 +95,7 @@ pub fn constraint(context: &mut Context, constraint: &Constraint) {
         let has_plain_middle = |text: &str| !text.trim_matches('*').contains(['*', '?', '.']);
         must_be(context, name, has_plain_middle, "a name without dots, with `*` only at its start or end");
     }
+    must_be(context, matching.get("name"), |name| !name.contains(char::is_uppercase), "in lower case");
     selector(context, &constraint.namespace_selector, false);
     selector(context, &constraint.label_selector, false);
 }

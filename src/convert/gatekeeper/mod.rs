@@ -66,7 +66,7 @@ impl<'a> Job<'a> {
             return Err(Decline::new(reason).at(Span::EMPTY));
         }
         let matching = constraint.spec.get("match");
-        if matching.get("source").as_str() == Some("Generated") {
+        if constraint.source.as_str() == Some("Generated") {
             let reason = "it checks only what Gatekeeper expands from other objects";
             return Err(Decline::new(reason).at(matching.key_span("source")));
         }
@@ -100,7 +100,21 @@ impl<'a> Job<'a> {
         draft.notes.extend(lanes.iter().filter(|lane| lane.is_guessed).map(|Lane { kind, plural, .. }| {
             format!("the project has no CRD for {kind}, so `{plural}` is a guess at its plural")
         }));
+        draft.notes.extend(self.lost_expansion(constraint, &lanes));
         Ok(vec![draft])
+    }
+
+    fn lost_expansion(&self, constraint: &Constraint, lanes: &[Lane]) -> Option<String> {
+        let mut generated = self.project.installs().filter_map(|document| match &document.object {
+            Object::Expansion(expansion) if constraint.source.as_str() != Some("Original") => {
+                expansion.generated_kind()
+            }
+            _ => None,
+        });
+        let kind = generated.find(|kind| lanes.iter().any(|lane| lane.kind == *kind || lane.kind == ANY))?;
+        Some(format!(
+            "an ExpansionTemplate has Gatekeeper also refuse what would make such a {kind}; the rewrite refuses only the {kind} itself"
+        ))
     }
 
     /// Each with what is left of the scope in it.

@@ -19,11 +19,12 @@ thread_local! {
 }
 
 /// Each with its number of arguments.
-pub const ALL: [(&str, u8, Function); 11] = [
+pub const ALL: [(&str, u8, Function); 12] = [
     ("re_match", 2, is_match),
     ("regex.match", 2, is_match),
     ("any", 1, |arguments| Some(members(arguments.first()?)?.contains(&&Value::Bool(true)).into())),
     ("all", 1, |arguments| Some(members(arguments.first()?)?.iter().all(|it| **it == Value::Bool(true)).into())),
+    ("to_number", 1, to_number),
     ("sprintf", 2, sprintf),
     ("concat", 2, concat),
     ("numbers.range", 2, range),
@@ -60,6 +61,20 @@ fn version(value: &Value) -> Option<semver::Version> {
 
 fn is_match(arguments: &[Value]) -> Option<Value> {
     Some(regex(text(arguments.first()?)?).ok()?.is_match(text(arguments.get(1)?)?).into())
+}
+
+/// Go also reads `010`, `+1` and `.5`.
+fn to_number(arguments: &[Value]) -> Option<Value> {
+    match arguments.first()? {
+        Value::String(text) => {
+            let fraction = || text.parse::<f64>().ok().filter(|it| it.is_finite()).map(Value::from);
+            text.parse::<i64>().ok().map(Value::from).or_else(fraction)
+        }
+        Value::Null => Some(0_i64.into()),
+        Value::Bool(truth) => Some(i64::from(*truth).into()),
+        number @ Value::Number(_) => Some(number.clone()),
+        _ => None,
+    }
 }
 
 fn concat(arguments: &[Value]) -> Option<Value> {

@@ -114,15 +114,33 @@ impl Writer<'_> {
             let (piece, end) = match hoisted.split_first() {
                 Some((operand, rest)) if operand.start == index => {
                     hoisted = rest;
-                    (variable_for(operand), operand.end)
+                    // As a bare index, regorus would not see that it has to wait for the variable.
+                    (format!("[{}][0]", variable_for(operand)), operand.end)
                 }
                 _ if token.text == "not" && !self.ends_term(index) => self.negation(index, range.end),
+                _ if let Some(end) = self.needless_declaration(index) => ("true".to_owned(), end),
                 _ => (token.text.to_owned(), index + 1),
             };
             written += &piece;
             index = end;
         }
         written
+    }
+
+    /// The end of a `some a, b` in a rule's own body that hides no other name. regorus refuses one after a loop.
+    fn needless_declaration(&self, some: usize) -> Option<usize> {
+        if self.text(some) != "some" || self.tokens[some].depth != 1 || self.text(some - 1) == "." {
+            return None;
+        }
+        let names = (some + 1..self.tokens.len()).step_by(2);
+        let last = names.clone().find(|index| self.text(index + 1) != ",")?;
+        let is_whole =
+            self.tokens.get(last + 1).is_some_and(|next| next.starts_line && next.text != "in" || next.text == ";");
+        let is_local = |index: usize| {
+            let name = &self.tokens[index];
+            name.kind == Kind::Word && !self.tokens.iter().any(|it| it.depth == 0 && it.text == name.text)
+        };
+        (is_whole && names.take_while(|index| *index <= last).all(is_local)).then_some(last + 1)
     }
 
     /// OPA works out operands before `not`, so a missing one makes the whole undefined. To regorus it would be true.
