@@ -115,6 +115,7 @@ fn init_writes_settings_that_load_and_overwrites_nothing() {
     let every: Vec<&str> =
         written.lines().map(|line| line.strip_prefix("# ").filter(is_setting).unwrap_or(line)).collect();
     project.write("lint.toml", every.join("\n"));
+    project.write("vendor/crds/queue.yaml", "apiVersion: apiextensions.k8s.io/v1\nkind: CustomResourceDefinition\n");
     assert!(project.check(&[]).findings().iter().any(|it| it.ends_with("policy-needs-owner")));
     assert_eq!((project.run(&["init"]).code, project.read("lint.toml")), (2, every.join("\n")));
 }

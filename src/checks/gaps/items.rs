@@ -6,6 +6,9 @@ use crate::lang::cel::{Expr, ExprKind, Literal};
 use crate::source::{Severity, Span};
 use crate::yaml::Entry;
 
+/// Each read that is tried costs a pass over the document.
+const MAX_TRIED: usize = 32;
+
 /// A list of which only `[0]` is read.
 pub(super) fn only_first(context: &mut Context) {
     let (file, text) = (context.file(), context.file().slice(context.document.root().span));
@@ -27,9 +30,8 @@ pub(super) fn only_first(context: &mut Context) {
         let has_it = |entry: &Entry| entry.key.starts_with("message") && entry.value.span.contains(span);
         context.document.root().any(&mut |node| node.entries().iter().any(has_it))
     };
-    let found = lists
-        .map(|read| (read.span(file), read.name.clone()))
-        .find(|(span, name)| is_first(span.end()) && !is_seen_to(name) && !in_message(*span));
+    let first_only = lists.map(|read| (read.span(file), read.name.clone())).filter(|(span, _)| is_first(span.end()));
+    let found = first_only.take(MAX_TRIED).find(|(span, name)| !is_seen_to(name) && !in_message(*span));
     if let Some((span, name)) = found {
         context
             .report(span, format!("this looks only at the first of the `{name}`"))

@@ -1,5 +1,7 @@
 //! What Kyverno refuses in the `{{ }}` and `$(…)` of a policy.
 
+use std::cell::LazyCell;
+
 use memchr::memmem;
 
 use super::NO_BACKGROUND;
@@ -81,23 +83,26 @@ fn requester(context: &mut Context, expressions: &[(Span, &str)]) {
 fn unknown_starts(context: &mut Context, rule: &Rule, expressions: &[(Span, &str)]) {
     let lists = ["validate.foreach", "mutate.foreach", "mutate.targets", "generate.foreach"];
     let holders = lists.iter().flat_map(|path| rule.node.at(path).items()).chain([&rule.node]);
-    let entries = holders.flat_map(|holder| holder.get("context").items());
-    let seen: Vec<&str> = entries.filter_map(|entry| entry.get("name").as_str()).collect();
+    let seen: Vec<&str> = holders.flat_map(context_names).collect();
+    let is_known = |text: &str| {
+        let unquoted = || text.replace('"', "");
+        KNOWN_WORDS.iter().any(|word| text.contains(word)) || seen.iter().any(|name| unquoted().starts_with(name))
+    };
+    let defined = LazyCell::new(|| {
+        let mut names = Vec::new();
+        rule.node.walk(&mut |node| names.extend(context_names(node)));
+        names
+    });
     for (span, text) in expressions {
-        if KNOWN_WORDS.iter().any(|word| text.contains(word))
-            || seen.iter().any(|name| text.replace('"', "").starts_with(name))
-        {
-            continue;
-        }
-        let names_it = |node: &Node| {
-            let mut names = node.get("context").items().iter().filter_map(|entry| entry.get("name").as_str());
-            names.any(|name| has_word(text, name))
-        };
-        if rule.node.any(&mut |node| names_it(node)) {
+        if !is_known(text) && defined.iter().any(|name| has_word(text, name)) {
             refuse(context, *span, format!("Kyverno knows no variable `{text}`"))
                 .help("start the expression with a name from the context of the rule, or of an outermost `foreach`");
         }
     }
+}
+
+fn context_names(holder: &Node) -> impl Iterator<Item = &str> {
+    holder.get("context").items().iter().filter_map(|entry| entry.get("name").as_str())
 }
 
 fn references(context: &mut Context, rule: &Rule) {
