@@ -75,8 +75,8 @@ pub fn load<'a>(documents: &[&'a Document], cluster: &Cluster) -> Loaded<'a> {
             object,
             scope,
             denies: !model.denies().is_no(),
-            sees_sent: model.source.as_str() != Some("Generated"),
-            expansions: if model.source.as_str() == Some("Original") { Vec::new() } else { expansions.clone() },
+            sees_sent: model.sees_sent(),
+            expansions: if model.sees_expanded() { expansions.clone() } else { Vec::new() },
         }));
     }
     Ok(evaluators)

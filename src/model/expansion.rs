@@ -1,7 +1,7 @@
 //! Gatekeeper's ExpansionTemplate, with which constraints see the objects that a controller is going to make.
 
 use super::field::{Field, List, Names};
-use crate::kube::Kind;
+use crate::kube::{ApiVersion, Kind};
 use crate::source::Text;
 use crate::yaml::Node;
 
@@ -39,7 +39,7 @@ impl Expansion {
             Some(object.at(self.source.as_str()?)).filter(|it| it.is_map() && self.apply_to.iter().any(fits))?;
         let [group, version, name] =
             ["group", "version", "kind"].map(|key| self.generated.get(key).as_str().unwrap_or_default());
-        let api_version = if group.is_empty() { version.to_owned() } else { format!("{group}/{version}") };
+        let api_version = ApiVersion { group, version }.to_string();
         let own_name = format!("{}-{name}", object.at("metadata.name").as_str().unwrap_or_default()).to_lowercase();
         let typed = template.with("apiVersion", api_version).with("kind", name);
         Some(typed.with_at(&["metadata", "name"], own_name.into()))

@@ -190,8 +190,6 @@ pub struct Constraint {
     pub namespace_selector: Selector,
     pub label_selector: Selector,
     pub name: Field<Text>,
-    /// Whether it is for the objects that are sent, those that an expansion makes of them, or both.
-    pub source: Field<Text>,
     pub action: Field<Text>,
 }
 
@@ -219,7 +217,6 @@ impl Constraint {
             namespace_selector: Selector::read(matching.get("namespaceSelector")),
             label_selector: Selector::read(matching.get("labelSelector")),
             name: Field::name(matching.get("name")),
-            source: Field::name(matching.get("source")),
             action: Field::name(spec.get("enforcementAction")),
         }
     }
@@ -246,6 +243,16 @@ impl Constraint {
                 Scope::fits(Attribute::Name, if name.is_empty() { "*" } else { name })
             }),
         ])
+    }
+
+    /// Whether it is for the objects that are sent.
+    pub fn sees_sent(&self) -> bool {
+        self.spec.at("match.source").as_str() != Some("Generated")
+    }
+
+    /// Whether it is for the objects that an expansion makes of them.
+    pub fn sees_expanded(&self) -> bool {
+        self.spec.at("match.source").as_str() != Some("Original")
     }
 
     /// Whether one of its scoped actions is this one, and is taken at admission.

@@ -66,7 +66,7 @@ impl<'a> Job<'a> {
             return Err(Decline::new(reason).at(Span::EMPTY));
         }
         let matching = constraint.spec.get("match");
-        if constraint.source.as_str() == Some("Generated") {
+        if !constraint.sees_sent() {
             let reason = "it checks only what Gatekeeper expands from other objects";
             return Err(Decline::new(reason).at(matching.key_span("source")));
         }
@@ -106,9 +106,7 @@ impl<'a> Job<'a> {
 
     fn lost_expansion(&self, constraint: &Constraint, lanes: &[Lane]) -> Option<String> {
         let mut generated = self.project.installs().filter_map(|document| match &document.object {
-            Object::Expansion(expansion) if constraint.source.as_str() != Some("Original") => {
-                expansion.generated_kind()
-            }
+            Object::Expansion(expansion) if constraint.sees_expanded() => expansion.generated_kind(),
             _ => None,
         });
         let kind = generated.find(|kind| lanes.iter().any(|lane| lane.kind == *kind || lane.kind == ANY))?;

@@ -20,13 +20,15 @@ pub fn check(context: &mut Context, policy: &Policy, rule: &Rule, mutate: &Mutat
             entries.iter().for_each(|entry| foreach(context, entry));
             first_nested(context, entries);
         }
-        Patch::Json(text) => {
-            for (span, fault) in json_patch(context, text) {
-                refuse(context, span, fault);
-            }
+        Patch::Json(text) if text.as_str().is_some_and(|text| text.contains("{{")) => {
             let stream = yaml::parse_embedded(text, context.file().text());
             for operation in stream.trees.iter().flat_map(|tree| tree.root.items()) {
                 variables::forbid(context, rule, operation.get("path"), "the path of a patch outside `foreach`");
+            }
+        }
+        Patch::Json(text) => {
+            for (span, fault) in json_patch(context, text) {
+                refuse(context, span, fault);
             }
         }
         Patch::StrategicMerge(_) | Patch::Unread => {}
